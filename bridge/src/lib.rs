@@ -1,0 +1,1 @@
+//! The bridge between the A1 cloud and its TaskManager.
