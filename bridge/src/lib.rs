@@ -1,1 +1,3 @@
 //! The bridge between the A1 cloud and its TaskManager.
+
+pub mod contract;

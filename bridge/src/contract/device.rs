@@ -1,0 +1,256 @@
+//! The TaskManager port: calls to DeviceAgent, and what comes back.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::{Fields, is_default};
+
+/// A call and its arguments. On a socket it also carries the `id` that its reply echoes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(tag = "call", content = "args", rename_all = "camelCase")]
+#[allow(missing_docs)]
+pub enum CallArgs {
+    /// Answers `task_id`.
+    SubmitTask(Box<Submission>),
+    /// Answers `task_id`.
+    ScheduleTask(Box<Submission>),
+    /// Answers `task_id`.
+    SubmitWorkflow(Box<Submission>),
+    /// Answers `task_id`.
+    ScheduleWorkflow(Box<Submission>),
+    /// The task's last event confirms.
+    CancelTask { task_id: String },
+    /// The task's last event confirms.
+    CancelWorkflow { task_id: String },
+    /// Answers a task, or the error `TASK_NOT_FOUND`.
+    GetTaskStatus { task_id: String },
+    /// Answers `tasks`, running and recent.
+    ListTasks {},
+    /// Answers `queues`.
+    GetQueueStatus {},
+    /// Answers a `device_context.v1`.
+    GetPlanningContext {},
+    /// May answer the error `UNSUPPORTED`.
+    GetInfo {},
+}
+
+impl CallArgs {
+    /// The call's name, which is also its AIDL method.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::SubmitTask(_) => "submitTask",
+            Self::ScheduleTask(_) => "scheduleTask",
+            Self::SubmitWorkflow(_) => "submitWorkflow",
+            Self::ScheduleWorkflow(_) => "scheduleWorkflow",
+            Self::CancelTask { .. } => "cancelTask",
+            Self::CancelWorkflow { .. } => "cancelWorkflow",
+            Self::GetTaskStatus { .. } => "getTaskStatus",
+            Self::ListTasks {} => "listTasks",
+            Self::GetQueueStatus {} => "getQueueStatus",
+            Self::GetPlanningContext {} => "getPlanningContext",
+            Self::GetInfo {} => "getInfo",
+        }
+    }
+
+    /// What the call submits, if it is a submission.
+    pub fn submission(&self) -> Option<&Submission> {
+        match self {
+            Self::SubmitTask(it)
+            | Self::ScheduleTask(it)
+            | Self::SubmitWorkflow(it)
+            | Self::ScheduleWorkflow(it) => Some(it),
+            _ => None,
+        }
+    }
+}
+
+/// A task, or a native workflow, to run now or at a set time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Submission {
+    /// Unique to this submission, and to be echoed.
+    pub request_id: String,
+    /// To be echoed.
+    pub cloud_workflow_id: String,
+    /// To be echoed. The bridge's own tasks have `STEP#method`.
+    pub cloud_step_id: String,
+    /// A task's method.
+    #[serde(rename = "taskMethod", default, skip_serializing_if = "is_default")]
+    pub task_method: Option<String>,
+    /// A task's parameters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: Option<Fields>,
+    /// A native workflow's steps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps: Vec<NativeStep>,
+    /// Counted from the task's start.
+    #[serde(rename = "timeoutMs")]
+    pub timeout_ms: u64,
+    /// When a scheduled one starts, by the wall clock.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_at_ms: Option<u64>,
+}
+
+impl From<Submission> for CallArgs {
+    fn from(submission: Submission) -> Self {
+        let call = match (submission.steps.is_empty(), submission.run_at_ms) {
+            (true, None) => Self::SubmitTask,
+            (true, Some(_)) => Self::ScheduleTask,
+            (false, None) => Self::SubmitWorkflow,
+            (false, Some(_)) => Self::ScheduleWorkflow,
+        };
+        call(Box::new(submission))
+    }
+}
+
+/// A step of a native workflow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct NativeStep {
+    /// Unique in the native workflow.
+    pub step_id: String,
+    /// The method.
+    #[serde(rename = "taskMethod")]
+    pub task_method: String,
+    /// Its parameters.
+    pub params: Fields,
+    /// Steps to wait for.
+    pub depends_on: Vec<String>,
+    /// How long to wait after the last of them.
+    #[serde(rename = "delayMs")]
+    pub delay_ms: u64,
+    /// Run only if that step completed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step_completed: Option<String>,
+}
+
+/// One line from DeviceAgent: a reply (`id` with `ok` or `error`), an `event` or a `context`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct DeviceLine {
+    /// The call that this answers.
+    pub id: Option<u64>,
+    /// The call's answer.
+    pub ok: Option<Value>,
+    /// The call was refused and did nothing.
+    pub error: Option<CallError>,
+    /// Something happened to a task.
+    pub event: Option<Box<DeviceEvent>>,
+    /// The planning context changed.
+    pub context: Option<Fields>,
+}
+
+/// A refusal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+#[allow(missing_docs)]
+pub struct CallError {
+    pub reason_code: Option<String>,
+    pub reason_params: Option<Fields>,
+}
+
+/// What identifies a task: DeviceAgent's id, and the three that it echoes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+#[allow(missing_docs)]
+pub struct TaskIds {
+    #[serde(deserialize_with = "text_or_number")]
+    pub task_id: Option<String>,
+    pub request_id: Option<String>,
+    pub cloud_workflow_id: Option<String>,
+    pub cloud_step_id: Option<String>,
+}
+
+/// A DeviceAgent may well number its tasks.
+fn text_or_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    let id = match Value::deserialize(input)? {
+        Value::String(text) => Some(text),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    };
+    Ok(id.filter(|id| id.len() <= super::limits::ID_BYTES))
+}
+
+/// Something happened to a task.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[allow(missing_docs)]
+pub struct DeviceEvent {
+    #[serde(rename = "eventName")]
+    pub name: String,
+    #[serde(flatten)]
+    pub ids: TaskIds,
+    /// With `PROGRESS`.
+    pub stage: Option<String>,
+    /// With `WORKFLOW_STEP_STARTED` and `WORKFLOW_STEP_COMPLETED`.
+    pub step_id: Option<String>,
+    pub result: Option<Value>,
+    pub reason_code: Option<String>,
+    pub reason_params: Option<Value>,
+}
+
+/// A task as `getTaskStatus` and `listTasks` report it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[allow(missing_docs)]
+pub struct TaskReport {
+    #[serde(flatten)]
+    pub ids: TaskIds,
+    #[serde(default)]
+    pub state: TaskState,
+    pub result: Option<Value>,
+    pub reason_code: Option<String>,
+    pub reason_params: Option<Value>,
+}
+
+/// The answer to `listTasks`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct TaskList {
+    /// Running and recent tasks, other apps' included.
+    pub tasks: Vec<TaskReport>,
+}
+
+/// Where a task stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[allow(missing_docs)]
+pub enum TaskState {
+    Queued,
+    Scheduled,
+    Running,
+    Paused,
+    Blocked,
+    Completed,
+    Failed,
+    Cancelled,
+    /// The task exists; nothing more is known.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl TaskState {
+    /// Whether the task is over.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+}
+
+/// The answer to `getInfo`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct DeviceInfo {
+    /// Changes when DeviceAgent restarts.
+    pub instance_id: Option<String>,
+    /// The registered methods.
+    pub methods: Option<Vec<String>>,
+    /// A repeated `request_id` answers the first task and starts no other.
+    pub idempotent_submit: Option<bool>,
+}

@@ -1,0 +1,86 @@
+//! The wire types of both protocols, one definition each.
+
+mod command;
+mod decode;
+mod device;
+mod plan;
+mod reason;
+mod upstream;
+
+pub use command::{Ack, CloudMessage, Control, Query};
+pub(crate) use decode::check_id;
+pub use decode::{Decoded, decode, parse_json};
+pub use device::{
+    CallArgs, CallError, DeviceEvent, DeviceInfo, DeviceLine, NativeStep, Submission, TaskIds,
+    TaskList, TaskReport, TaskState,
+};
+pub use plan::{
+    Comparison, Condition, OnConflict, Orchestration, Plan, SessionState, SpeakerPolicy,
+    StepRequest, TaskType, WaitPolicy,
+};
+pub use reason::{FailureReason, ReasonCode, Rejection};
+pub use upstream::{
+    CapabilityOffer, ContextReport, DeviceSignal, DropReason, EventName, Evidence, Hello, Receipt,
+    ReceiptStatus, Signal, StatusReport, StepState, StepStatus, TaskEvent, Upstream, WorkflowState,
+    WorkflowStatus,
+};
+
+/// A JSON object whose fields the catalog describes.
+pub type Fields = serde_json::Map<String, serde_json::Value>;
+
+/// The only `contract_version` that this bridge speaks.
+pub const CONTRACT_VERSION: &str = "a2a-task-orchestration-v1";
+
+/// What the bridge refuses to go beyond.
+pub mod limits {
+    /// A cloud message, either way.
+    pub const MESSAGE_BYTES: usize = 128 * 1024;
+    /// An outgoing WebSocket frame, header included.
+    pub const FRAME_BYTES: usize = 32 * 1024;
+    /// A message from DeviceAgent; Binder's own buffer is no larger.
+    pub const DEVICE_MESSAGE_BYTES: usize = 1024 * 1024;
+    /// A step's projected result.
+    pub const RESULT_BYTES: usize = 32 * 1024;
+    /// Nesting in a cloud message.
+    pub const JSON_DEPTH: usize = 32;
+    /// Steps of a workflow that no replan has retired.
+    pub const STEPS: usize = 256;
+    /// Steps of a workflow, retired ones included.
+    pub const STEPS_EVER: usize = 1024;
+    /// Unfinished workflows.
+    pub const WORKFLOWS: usize = 64;
+    /// Any id.
+    pub const ID_BYTES: usize = 128;
+    /// A delay or a time-out: 30 days.
+    pub const DURATION_MS: u64 = 30 * 24 * 3_600_000;
+    /// Events that await an acknowledgement before new workflows are refused.
+    pub const BACKLOG: u64 = 100_000;
+    /// Finished workflows whose ids are remembered.
+    pub const REMEMBERED_WORKFLOWS: u64 = 10_000;
+    /// How long a finished workflow's ids are remembered.
+    pub const REMEMBERED_MS: u64 = 7 * 24 * 3_600_000;
+}
+
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Outside text, cut to a length that is fit to echo.
+pub(crate) fn excerpt(text: &str, max_bytes: usize) -> String {
+    match text.split_at(text.floor_char_boundary(max_bytes)) {
+        (whole, "") => whole.to_owned(),
+        (start, _) => format!("{start}…"),
+    }
+}
+
+/// The size of a value as JSON.
+pub(crate) fn json_len(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |bytes| bytes.len())
+}
+
+/// A short digest that is the same in every release, since stores hold it.
+pub(crate) fn digest(value: &serde_json::Value) -> u64 {
+    let hash = ring::digest::digest(&ring::digest::SHA256, value.to_string().as_bytes());
+    hash.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes)
+}
