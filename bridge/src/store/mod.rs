@@ -1,0 +1,49 @@
+//! Ordered keys and values, changed in atomic batches.
+
+mod memory;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use memory::MemoryStorage;
+
+/// A record's key; keys sort as bytes.
+pub type Key = Vec<u8>;
+
+/// New values by key; `None` deletes.
+pub type Changes = BTreeMap<Key, Option<Arc<[u8]>>>;
+
+/// Changes that take effect together or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    /// What to write.
+    pub changes: Changes,
+    /// Whether the commit waits for the disk. Without it, a power cut may undo the batch.
+    pub sync: bool,
+}
+
+/// Why a read or a commit failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    /// The disk refuses for now; what it holds is intact.
+    #[error("storage is unavailable: {0}")]
+    Unavailable(String),
+    /// What the disk holds is not what was written.
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
+}
+
+/// Reads what has been committed.
+pub trait Storage {
+    /// The value of one key.
+    fn get(&self, key: &[u8]) -> Result<Option<Arc<[u8]>>, StoreError>;
+
+    /// The first `limit` records with `from <= key < until`, in key order.
+    #[allow(clippy::type_complexity)]
+    fn scan(
+        &self,
+        from: &[u8],
+        until: &[u8],
+        limit: usize,
+    ) -> Result<Vec<(Key, Arc<[u8]>)>, StoreError>;
+}
