@@ -1,0 +1,132 @@
+//! What the cloud knows of one step.
+
+use a1_bridge::contract::{
+    Condition, EventName, Evidence, ReasonCode, StepRequest, StepState, TaskEvent,
+};
+use serde::Serialize;
+
+/// A step of a goal. Its state is that of its event with the highest `seq`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Step {
+    pub id: String,
+    pub plan_id: Option<String>,
+    /// Absent for a step that is known from the robot's word alone.
+    pub request: Option<StepRequest>,
+    pub compensation: bool,
+    /// A replan was accepted before the step was known to have completed.
+    pub replanned: bool,
+    /// The cloud ran it, and gave the result.
+    pub given: bool,
+    /// From the last `status`, which also tells of the waits that have no event.
+    pub polled: Option<StepState>,
+    pub latest: Option<TaskEvent>,
+    pub opened_by: Option<String>,
+}
+
+/// A step, to show.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StepView {
+    pub id: String,
+    pub state: StepState,
+    pub request: Option<StepRequest>,
+    pub waits_for: Vec<String>,
+    pub opened_by: Option<String>,
+    pub method: Option<String>,
+    /// How far it has come: a declared stage, or the step inside a native workflow.
+    pub stage: Option<String>,
+    pub evidence: Option<Evidence>,
+    pub reason_code: Option<ReasonCode>,
+    pub retired: bool,
+    pub compensation: bool,
+}
+
+impl StepView {
+    /// A step that has not been sent.
+    pub fn planned(request: &StepRequest, compensation: bool) -> Self {
+        let id = request.id().unwrap_or_default().to_owned();
+        Step { id, request: Some(request.clone()), compensation, ..Step::default() }.view(None)
+    }
+}
+
+impl Step {
+    pub fn event(&mut self, event: &TaskEvent) {
+        self.compensation |= event.compensation;
+        if event.opened_by.is_some() {
+            self.opened_by.clone_from(&event.opened_by);
+        }
+        if self.latest.as_ref().is_none_or(|latest| latest.seq < event.seq) {
+            self.latest = Some(event.clone());
+        }
+    }
+
+    /// `end` is the workflow's last event, which covers steps that had none of their own.
+    pub fn state(&self, end: Option<&TaskEvent>) -> StepState {
+        let own = self.latest.as_ref().map(|event| state_after(event.name));
+        let listed = end.and_then(|end| end.steps.as_ref()).and_then(|steps| {
+            steps.iter().find(|step| step.cloud_step_id == self.id).map(|step| step.state)
+        });
+        match own {
+            Some(state) if state.is_final() => state,
+            _ if self.given => StepState::Completed,
+            _ if self.replanned => StepState::Cancelled,
+            _ => listed.or(own).or(self.polled).unwrap_or_default(),
+        }
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.replanned && self.state(None) != StepState::Completed
+    }
+
+    pub fn view(&self, end: Option<&TaskEvent>) -> StepView {
+        let latest = self.latest.as_ref();
+        let evidence = latest.and_then(|event| event.evidence);
+        StepView {
+            id: self.id.clone(),
+            state: self.state(end),
+            request: self.request.clone(),
+            waits_for: self.request.as_ref().map(waits_for).unwrap_or_default(),
+            opened_by: self.opened_by.clone(),
+            method: latest.and_then(|event| event.task_method.clone()),
+            stage: latest.and_then(|event| event.stage.clone().or(event.step_id.clone())),
+            evidence: evidence.or(self.given.then_some(Evidence::Reported)),
+            reason_code: latest.and_then(|event| event.reason_code.clone()),
+            retired: self.is_retired(),
+            compensation: self.compensation,
+        }
+    }
+}
+
+fn state_after(event: EventName) -> StepState {
+    match event {
+        EventName::Paused => StepState::Paused,
+        EventName::Blocked => StepState::Blocked,
+        EventName::Completed => StepState::Completed,
+        EventName::Failed => StepState::Failed,
+        EventName::Cancelled => StepState::Cancelled,
+        EventName::Skipped => StepState::Skipped,
+        _ => StepState::Running,
+    }
+}
+
+fn waits_for(request: &StepRequest) -> Vec<String> {
+    let named = [&request.after_step, &request.input_from, &request.step_completed];
+    let mut ids: Vec<&str> =
+        request.depends_on.iter().chain(named.into_iter().flatten()).map(String::as_str).collect();
+    let inputs = request.params.values().filter_map(|value| value["from"].as_str());
+    ids.extend(inputs.filter_map(step_of));
+    let mut conditions: Vec<&Condition> = request.condition.iter().collect();
+    while let Some(condition) = conditions.pop() {
+        ids.extend(condition.step_completed.as_deref());
+        ids.extend(condition.path.as_deref().and_then(|it| step_of(it.strip_prefix("steps.")?)));
+        conditions.extend(condition.all.iter().chain(&condition.any).flatten());
+        conditions.extend(condition.not.as_deref());
+    }
+    ids.sort_unstable();
+    ids.dedup();
+    ids.into_iter().map(str::to_owned).collect()
+}
+
+/// The `STEP` of `STEP.FIELD`.
+fn step_of(path: &str) -> Option<&str> {
+    path.rsplit_once('.').map(|(step, _)| step)
+}

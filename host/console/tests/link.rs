@@ -1,0 +1,75 @@
+use std::time::Duration;
+
+use a1_bridge::contract::{CloudMessage, Control, Upstream};
+use a1_console::Cloud;
+use a1_console::cloud::Listening;
+use futures::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::{Error, Message};
+use tokio_tungstenite::{WebSocketStream, client_async};
+
+type Socket = WebSocketStream<TcpStream>;
+
+async fn dial(server: &Listening, headers: &[(&'static str, &str)]) -> Result<Socket, u16> {
+    let mut request = server.bridge_url().into_client_request().unwrap();
+    for (name, value) in headers {
+        request.headers_mut().insert(*name, value.parse().unwrap());
+    }
+    match client_async(request, TcpStream::connect(server.address()).await.unwrap()).await {
+        Ok((socket, _)) => Ok(socket),
+        Err(Error::Http(response)) => Err(response.status().as_u16()),
+        Err(error) => panic!("{error}"),
+    }
+}
+
+async fn greet(server: &Listening) -> Socket {
+    let mut socket = dial(server, &[("x-device-id", "a1")]).await.unwrap();
+    let hello = json!({"type": "hello", "device_id": "a1", "contract_version": "",
+        "bridge_version": "", "capabilities": [], "workflows": []});
+    socket.send(Message::text(hello.to_string())).await.unwrap();
+    socket
+}
+
+async fn next(socket: &mut Socket) -> Value {
+    serde_json::from_str(socket.next().await.unwrap().unwrap().to_text().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn a_command_waits_for_its_robot_and_survives_a_lost_link() {
+    let cloud = Cloud::default();
+    let server = cloud.listen(0).await.unwrap();
+    let cancel = Control { cloud_workflow_id: "wf".into(), ..Control::default() };
+    cloud.send("a1", CloudMessage::CancelWorkflow(cancel));
+    let first = next(&mut greet(&server).await).await;
+    assert_eq!(first["type"], "cancel_workflow");
+    assert_eq!(next(&mut greet(&server).await).await, first);
+}
+
+#[tokio::test]
+async fn an_event_is_passed_on_and_acknowledged_after_nonsense() {
+    let cloud = Cloud::default();
+    let (server, mut heard) = (cloud.listen(0).await.unwrap(), cloud.subscribe());
+    let mut socket = greet(&server).await;
+    let event = json!({"type": "task_event", "event_fingerprint": "f", "seq": 1, "ts_ms": 0,
+        "eventName": "STARTED", "cloud_workflow_id": "wf", "requires_cloud_decision": false});
+    socket.send(Message::text("nonsense")).await.unwrap();
+    socket.send(Message::text(event.to_string())).await.unwrap();
+    assert_eq!(next(&mut socket).await, json!({"type": "ack", "event_fingerprints": ["f"]}));
+    assert!(matches!(heard.recv().await.unwrap().message, Upstream::Hello(_)));
+    assert!(matches!(heard.recv().await.unwrap().message, Upstream::TaskEvent(_)));
+
+    cloud.drop_link("a1", Duration::from_secs(3600));
+    assert!(!matches!(socket.next().await, Some(Ok(_))));
+    assert_eq!(dial(&server, &[("x-device-id", "a1")]).await.err(), Some(503));
+}
+
+#[tokio::test]
+async fn a_nameless_robot_and_another_sites_page_are_refused() {
+    let server = Cloud::default().listen(0).await.unwrap();
+    assert_eq!(dial(&server, &[]).await.err(), Some(400));
+    for foreign in [("origin", "https://site.example"), ("host", "site.example")] {
+        assert_eq!(dial(&server, &[("x-device-id", "a1"), foreign]).await.err(), Some(403));
+    }
+}
