@@ -206,7 +206,8 @@ impl Goal {
         }
         match sent.message {
             CloudMessage::DeviceTaskRequests(plan) => {
-                if self.admit(&plan, sent.intent) && plan.replan {
+                let is_news = self.admit(&plan, sent.intent);
+                if is_news && plan.replan {
                     self.replans_used += u32::from(answers_decision);
                     (self.decided_through_seq, self.signal) = (after_seq, None);
                 }
