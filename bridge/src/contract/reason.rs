@@ -103,11 +103,19 @@ pub struct Rejection {
     pub step_id: Option<Box<str>>,
     /// The room at fault.
     pub room: Option<Box<str>>,
+    /// That step's capability and purpose.
+    pub(crate) about: Option<Box<(String, Option<String>)>>,
 }
 
 impl Rejection {
     pub(crate) fn new(code: ReasonCode, detail: impl fmt::Display) -> Self {
-        Self { code, detail: excerpt(&detail.to_string(), 600).into(), step_id: None, room: None }
+        Self {
+            code,
+            detail: excerpt(&detail.to_string(), 600).into(),
+            step_id: None,
+            room: None,
+            about: None,
+        }
     }
 
     pub(crate) fn at_step(mut self, id: &str) -> Self {

@@ -1,0 +1,276 @@
+//! What a step asks of the robot: a capability and its checked parameters.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use super::{StepSpec, parse_token};
+use crate::catalog::{Capability, Catalog, Outlives, ParamType, is_same_value};
+use crate::context::Room;
+use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, excerpt, is_default};
+
+/// The parameter that says when the task of a lasting activity ends.
+const UNTIL: &str = "until";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Op {
+    /// Stored by name; [`Op::rebind`] looks it up again.
+    #[serde(serialize_with = "by_name", deserialize_with = "unbound")]
+    pub capability: Arc<Capability>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: Fields,
+    /// Parameters that come from an earlier step: its id, and a field of its result.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inputs: BTreeMap<String, (String, String)>,
+}
+
+fn by_name<S: Serializer>(capability: &Arc<Capability>, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&capability.name)
+}
+
+fn unbound<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Capability>, D::Error> {
+    Ok(Arc::new(Capability { name: String::deserialize(input)?, ..Capability::default() }))
+}
+
+pub(super) fn invalid(detail: impl std::fmt::Display) -> Rejection {
+    Rejection::new(ReasonCode::INVALID_PARAMS, detail)
+}
+
+impl Op {
+    pub(super) fn new(request: &StepRequest, catalog: &Catalog) -> Result<Self, Rejection> {
+        let (name, mut params) = match (
+            &request.token_text,
+            request.capability.as_ref().or(request.task_method.as_ref()),
+        ) {
+            (Some(token), None) => expand_token(token, catalog)?,
+            (None, Some(name)) => (name.as_str(), Fields::new()),
+            (Some(_), Some(_)) => return Err(invalid("give token_text or capability, not both")),
+            (None, None) => {
+                return Err(Rejection::new(
+                    ReasonCode::INVALID_MESSAGE,
+                    "token_text or capability: missing",
+                ));
+            }
+        };
+        for (key, value) in &request.params {
+            if params.insert(key.clone(), value.clone()).is_some() {
+                return Err(invalid(format!(
+                    "params.{}: the token gives it too",
+                    excerpt(key, 40)
+                )));
+            }
+        }
+        let mut op = Self::bare(catalog.resolve(name, &params)?);
+        for (key, value) in params {
+            op.take(key, value)?;
+        }
+        let is_missing =
+            |key: &String| !op.params.contains_key(key) && !op.inputs.contains_key(key);
+        if let Some((key, spec)) =
+            op.capability.params.iter().find(|(key, it)| it.required && is_missing(key))
+        {
+            return Err(invalid(format!("params.{key}: missing; expected {spec}")));
+        }
+        op.params = op.checked(op.params.clone(), catalog)?;
+        Ok(op)
+    }
+
+    pub fn bare(capability: &Arc<Capability>) -> Self {
+        Self { capability: Arc::clone(capability), params: Fields::new(), inputs: BTreeMap::new() }
+    }
+
+    fn take(&mut self, key: String, value: Value) -> Result<(), Rejection> {
+        let Capability { name, fixed, params, .. } = &*self.capability;
+        match (fixed.get(&key), value.get("from")) {
+            (Some(fixed), _) if is_same_value(fixed, &value) => {}
+            (Some(fixed), _) => {
+                return Err(invalid(format!("params.{key}: is always {fixed} for {name}")));
+            }
+            _ if !params.contains_key(&key) => {
+                let known = params.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+                let known = if known.is_empty() { "none" } else { &known };
+                return Err(invalid(format!(
+                    "params.{}: not a parameter of {name}, which takes {known}",
+                    excerpt(&key, 40)
+                )));
+            }
+            (_, Some(from)) => {
+                let source = from.as_str().and_then(|from| from.rsplit_once('.'));
+                let (step, field) = source.ok_or_else(|| {
+                    invalid(format!("params.{key}.from: expected \"STEP.FIELD\""))
+                })?;
+                self.inputs.insert(key, (step.to_owned(), field.to_owned()));
+            }
+            _ => drop(self.params.insert(key, value)),
+        }
+        Ok(())
+    }
+
+    /// Each value in its declared type and range.
+    fn checked(&self, mut params: Fields, catalog: &Catalog) -> Result<Fields, Rejection> {
+        let specs = &self.capability.params;
+        let key = specs
+            .iter()
+            .find(|(_, it)| it.kind == ParamType::Setting)
+            .and_then(|(name, _)| Some((name, params.get(name)?)));
+        let setting = key.map(|(name, key)| {
+            let setting = key.as_str().and_then(|key| catalog.setting(key));
+            setting.ok_or_else(|| {
+                invalid(format!(
+                    "params.{name}: {} is not a setting",
+                    excerpt(&key.to_string(), 60)
+                ))
+            })
+        });
+        let setting = setting.transpose()?;
+        for (name, value) in &mut params {
+            let Some(spec) = specs.get(name) else { continue };
+            let spec = setting.filter(|_| spec.kind == ParamType::SettingValue).unwrap_or(spec);
+            *value =
+                spec.check(value).map_err(|cause| invalid(format!("params.{name}: {cause}")))?;
+        }
+        Ok(params)
+    }
+
+    /// The same operation with its inputs filled in from earlier results.
+    pub fn with_inputs<'a>(
+        &self,
+        catalog: &Catalog,
+        result_of: impl Fn(&str) -> Option<&'a Value>,
+    ) -> Result<Self, Rejection> {
+        let mut op = Self { params: self.params.clone(), ..Self::bare(&self.capability) };
+        for (name, (step, field)) in &self.inputs {
+            let value = result_of(step).and_then(|result| result.get(field));
+            let missing = || {
+                Rejection::new(
+                    ReasonCode::VALUE_UNAVAILABLE,
+                    format!("{step}.{field} has no value"),
+                )
+            };
+            op.params.insert(name.clone(), value.ok_or_else(missing)?.clone());
+        }
+        if !self.inputs.is_empty() {
+            op.params = self.checked(op.params, catalog)?;
+        }
+        Ok(op)
+    }
+
+    /// Settles `until`, where the capability has it and the step did not say.
+    pub fn settle_until(&mut self, is_awaited: impl FnOnce(&str) -> bool) {
+        let lasting = self
+            .capability
+            .activity
+            .as_ref()
+            .filter(|_| self.capability.outlives_task == Outlives::UnlessAwaited);
+        if let Some(activity) = lasting {
+            self.params
+                .entry(UNTIL)
+                .or_insert_with(|| if is_awaited(activity) { "stopped" } else { "started" }.into());
+        }
+    }
+
+    /// The activity that goes on after this operation's task has completed.
+    pub fn lasting_activity(&self) -> Option<&String> {
+        self.capability.activity.as_ref().filter(|_| match self.capability.outlives_task {
+            Outlives::Never => false,
+            Outlives::UnlessAwaited => {
+                self.params.get(UNTIL).is_none_or(|until| until == "started")
+            }
+            Outlives::Always => true,
+        })
+    }
+
+    /// The rooms that it names.
+    pub fn rooms(&self) -> impl Iterator<Item = &str> {
+        let is_room = |name: &String| {
+            self.capability.params.get(name).is_some_and(|it| it.kind == ParamType::Room)
+        };
+        let values =
+            self.params.iter().filter(move |(name, _)| is_room(name)).map(|(_, value)| value);
+        values
+            .flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice))
+            .filter_map(Value::as_str)
+    }
+
+    pub fn check_rooms(&self, map: Option<&[Room]>) -> Result<(), Rejection> {
+        let Some((map, missing)) =
+            map.and_then(|map| Some((map, self.rooms().find(|it| Room::find(map, it).is_none())?)))
+        else {
+            return Ok(());
+        };
+        let known = map.iter().map(|room| room.name.as_str()).collect::<Vec<_>>().join(", ");
+        let detail = format!("params: the map has no room {missing:?}; it has {known}");
+        Err(Rejection {
+            room: Some(missing.into()),
+            ..Rejection::new(ReasonCode::POSITION_NOT_FOUND, detail)
+        })
+    }
+
+    /// The parameters as DeviceAgent gets them: under its names, with rooms spelled as on its map.
+    pub fn device_params(&self, map: Option<&[Room]>) -> Fields {
+        let mut params = self.capability.fixed.clone();
+        for (name, value) in &self.params {
+            let (spec, mut value) = (self.capability.params.get(name), value.clone());
+            if let Some(map) = map.filter(|_| spec.is_some_and(|it| it.kind == ParamType::Room)) {
+                respell(&mut value, map);
+            }
+            params
+                .insert(spec.and_then(|it| it.device_name.as_ref()).unwrap_or(name).clone(), value);
+        }
+        params
+    }
+
+    pub fn timeout_ms(&self) -> u64 {
+        self.capability.timeout_ms
+    }
+
+    /// A capability that the catalog no longer has keeps an empty method, and is never submitted.
+    pub fn rebind(&mut self, catalog: &Catalog) {
+        if let Some(capability) = catalog.capability(&self.capability.name) {
+            self.capability = Arc::clone(capability);
+        }
+    }
+}
+
+fn respell(value: &mut Value, map: &[Room]) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| respell(item, map)),
+        Value::String(given) => {
+            if let Some(room) = Room::find(map, given).filter(|room| room.id != *given) {
+                given.clone_from(&room.name);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn expand_token<'a>(text: &str, catalog: &'a Catalog) -> Result<(&'a str, Fields), Rejection> {
+    let parsed = parse_token(text).map_err(|cause| invalid(format!("token_text: {cause}")))?;
+    let token = catalog.token(&parsed.name).ok_or_else(|| {
+        let detail = format!(
+            "token_text: <{}> is not in the token table; a site catalog can map it",
+            excerpt(&parsed.name, 64)
+        );
+        Rejection::new(ReasonCode::UNKNOWN_TOKEN, detail)
+    })?;
+    let mut params = token.params.clone();
+    params.extend(
+        parsed
+            .arguments
+            .into_iter()
+            .map(|(key, value)| (token.rename.get(&key).cloned().unwrap_or(key), value)),
+    );
+    Ok((&token.capability, params))
+}
+
+/// Every room that the steps name is on the map, if the map is known.
+pub(crate) fn check_rooms<'a>(
+    specs: impl IntoIterator<Item = &'a StepSpec>,
+    map: Option<&[Room]>,
+) -> Result<(), Rejection> {
+    specs.into_iter().try_for_each(|spec| {
+        spec.ops().try_for_each(|op| op.check_rooms(map)).map_err(|it| it.at_step(&spec.id))
+    })
+}

@@ -1,0 +1,357 @@
+//! The first judgement of a plan: whether each step makes sense by itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::action::invalid;
+use super::spec::NativeOp;
+use super::{Op, Speaker, StepSpec, Work, link, predicate};
+use crate::catalog::Catalog;
+use crate::context::Predicate;
+use crate::contract::{
+    CONTRACT_VERSION, Condition, Plan, ReasonCode, Rejection, StepRequest, TaskType, check_id,
+    digest, excerpt, json_len, limits,
+};
+
+/// A plan whose form is right.
+pub(crate) struct CheckedPlan {
+    pub steps: Vec<Draft>,
+    pub compensation: Vec<Draft>,
+    pub results: BTreeMap<String, Value>,
+    /// Everyone who speaks in the message.
+    pub speakers: Vec<Speaker>,
+    pub owner: Option<String>,
+    pub plan_id: Option<String>,
+    pub is_results_only: bool,
+}
+
+/// A step that still names its dependencies by id.
+pub(crate) struct Draft {
+    pub spec: StepSpec,
+    pub speaker: Speaker,
+    pub(super) needs: Vec<String>,
+}
+
+impl Draft {
+    /// Stands for a step that the cloud ran and never announced.
+    pub fn cloud_result(id: &str) -> Self {
+        Self {
+            spec: StepSpec { id: id.to_owned(), ..StepSpec::default() },
+            speaker: Speaker::Cloud,
+            needs: Vec::new(),
+        }
+    }
+
+    pub fn check_authority(&self, require_policy: bool) -> Result<(), Rejection> {
+        if !self.spec.needs_authority() || self.speaker.passes_gate(require_policy) {
+            return Ok(());
+        }
+        let detail = "speaker_policy: this step needs authority_gate \"pass\", with side effects allowed and no confirmation pending";
+        Err(Rejection::new(ReasonCode::SPEAKER_NOT_AUTHORIZED, detail).at_step(&self.spec.id))
+    }
+}
+
+fn malformed(detail: impl std::fmt::Display) -> Rejection {
+    Rejection::new(ReasonCode::INVALID_MESSAGE, detail)
+}
+
+fn too_much(detail: impl std::fmt::Display) -> Rejection {
+    Rejection::new(ReasonCode::LIMIT_EXCEEDED, detail)
+}
+
+pub(crate) fn check_form(plan: &Plan, catalog: &Catalog) -> Result<CheckedPlan, Rejection> {
+    let session = plan.session();
+    let owner = plan
+        .workflow_owner_speaker_id
+        .as_deref()
+        .or_else(|| session?.workflow_owner_speaker_id.as_deref());
+    check_envelope(plan, owner)?;
+    let form = Form { plan, catalog };
+    let steps = form.drafts(&plan.device_task_requests, "device_task_requests", None)?;
+    let mut compensation = form.drafts(&plan.compensation, "compensation", Some("compensation"))?;
+    for draft in &mut compensation {
+        if !draft.needs.is_empty()
+            && draft.needs.iter().any(|id| plan.compensation.iter().all(|it| it.id() != Some(id)))
+        {
+            return Err(invalid(
+                "depends_on: compensation runs in order, and cannot wait for other steps",
+            )
+            .at_step(&draft.spec.id));
+        }
+        if draft.spec.run_at_ms.is_some() || matches!(draft.spec.work, Work::Cloud) {
+            return Err(invalid("compensation runs on the robot, at once").at_step(&draft.spec.id));
+        }
+        draft.spec.is_compensation = true;
+    }
+    check_unique(steps.iter().chain(&compensation))?;
+    let mut speakers: Vec<_> =
+        steps.iter().chain(&compensation).map(|it| it.speaker.clone()).collect();
+    if speakers.is_empty() {
+        speakers.push(form.speaker(None));
+    }
+    speakers.dedup();
+    let owner = owner.or_else(|| speakers.iter().find_map(Speaker::id)).map(str::to_owned);
+    check_id("speaker_id", owner.as_deref())?;
+    let plan_id =
+        plan.plan_id.clone().or_else(|| steps.iter().find_map(|it| it.spec.plan_id.clone()));
+    let is_results_only = steps.is_empty() && !plan.replan;
+    Ok(CheckedPlan {
+        is_results_only,
+        steps,
+        compensation,
+        results: plan.step_results.clone(),
+        speakers,
+        owner,
+        plan_id,
+    })
+}
+
+fn check_envelope(plan: &Plan, owner: Option<&str>) -> Result<(), Rejection> {
+    check_version(plan.contract_version.as_deref())?;
+    let count = plan.device_task_requests.len() + plan.compensation.len();
+    let native: usize =
+        plan.device_task_requests.iter().chain(&plan.compensation).map(|it| it.steps.len()).sum();
+    let most = count.max(native).max(plan.step_results.len());
+    if most > limits::STEPS {
+        return Err(too_much(format!(
+            "the message has {most} steps; the limit is {}",
+            limits::STEPS
+        )));
+    }
+    check_id("request_id", plan.request_id.as_deref())?;
+    check_id("cloud_workflow_id", plan.workflow_id())?;
+    check_id("workflow_owner_speaker_id", owner)?;
+    check_id("plan_id", plan.plan_id.as_deref())?;
+    if plan.workflow_id().is_none() && (count > 0 || plan.replan) {
+        return Err(malformed(
+            "cloud_workflow_id: missing from the steps, the message and the session",
+        ));
+    }
+    for (id, result) in &plan.step_results {
+        check_id("step_results", Some(id))?;
+        if json_len(result) > limits::RESULT_BYTES {
+            return Err(
+                too_much(format!("step_results: over {} bytes", limits::RESULT_BYTES)).at_step(id)
+            );
+        }
+    }
+    Ok(())
+}
+
+fn check_version(version: Option<&str>) -> Result<(), Rejection> {
+    match version.filter(|it| *it != CONTRACT_VERSION) {
+        None => Ok(()),
+        Some(other) => {
+            let detail =
+                format!("contract_version: {:?} is not {CONTRACT_VERSION}", excerpt(other, 64));
+            Err(Rejection::new(ReasonCode::UNSUPPORTED_VERSION, detail))
+        }
+    }
+}
+
+fn check_unique<'a>(mut drafts: impl Iterator<Item = &'a Draft>) -> Result<(), Rejection> {
+    let mut seen = BTreeSet::new();
+    match drafts.find(|draft| !seen.insert(&draft.spec.id)) {
+        Some(twin) => Err(Rejection::new(
+            ReasonCode::STEP_CONFLICT,
+            "cloud_step_id: used twice in one message",
+        )
+        .at_step(&twin.spec.id)),
+        None => Ok(()),
+    }
+}
+
+struct Form<'a> {
+    plan: &'a Plan,
+    catalog: &'a Catalog,
+}
+
+impl Form<'_> {
+    fn speaker(&self, step: Option<&StepRequest>) -> Speaker {
+        let session = self.plan.session();
+        let policy = (step.and_then(|it| it.speaker_policy.as_ref()))
+            .or(self.plan.speaker_policy.as_ref())
+            .or_else(|| session?.speaker_policy.as_ref());
+        Speaker::new(policy, session.and_then(|it| it.last_speaker_id.as_deref()))
+    }
+
+    /// With an `id_stem`, steps that have no id are numbered.
+    fn drafts(
+        &self,
+        requests: &[StepRequest],
+        field: &str,
+        id_stem: Option<&str>,
+    ) -> Result<Vec<Draft>, Rejection> {
+        let draft = |(index, request): (usize, &StepRequest)| {
+            let id = request
+                .id()
+                .map(str::to_owned)
+                .or_else(|| Some(format!("{}_{}", id_stem?, index + 1)));
+            let id =
+                id.ok_or_else(|| malformed(format!("{field}[{index}].cloud_step_id: missing")))?;
+            self.draft(request, &id).map_err(|rejection| rejection.at_step(&id))
+        };
+        requests.iter().enumerate().map(draft).collect()
+    }
+
+    fn draft(&self, request: &StepRequest, id: &str) -> Result<Draft, Rejection> {
+        self.check_fields(request, id)?;
+        let condition = match (&request.condition, &request.step_completed) {
+            (Some(_), Some(_)) => {
+                return Err(invalid("give condition or step_completed, not both"));
+            }
+            (None, None) => None,
+            (given, step_completed) => {
+                let short =
+                    Condition { step_completed: step_completed.clone(), ..Condition::default() };
+                Some(predicate::check(given.as_ref().unwrap_or(&short), self.catalog)?)
+            }
+        };
+        let spec = StepSpec {
+            id: id.to_owned(),
+            digest: digest(&content(request)),
+            work: self.work(request)?,
+            links: Vec::new(),
+            delay_ms: request.delay_ms,
+            wait_policy: request.wait_policy,
+            condition,
+            optional: request.optional,
+            run_at_ms: request.run_at_ms,
+            timeout_ms: request.timeout_ms,
+            is_compensation: false,
+            purpose: request.purpose.as_deref().map(|it| excerpt(it, 512)),
+            plan_id: request.plan_id.clone().or_else(|| self.plan.plan_id.clone()),
+            experience_id: request
+                .experience_id
+                .clone()
+                .or_else(|| self.plan.experience_id.clone()),
+        };
+        check_id("plan_id", spec.plan_id.as_deref())?;
+        check_id("experience_id", spec.experience_id.as_deref())?;
+        if spec.run_at_ms.is_some() || !spec.natives().is_empty() {
+            check_started_by_device(&spec)?;
+        }
+        let named = request.depends_on.iter().chain(&request.after_step).chain(&request.input_from);
+        let inputs = spec.ops().flat_map(|op| op.inputs.values().map(|(step, _)| step));
+        let needs = named.chain(inputs).collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        Ok(Draft { spec, speaker: self.speaker(Some(request)), needs })
+    }
+
+    fn check_fields(&self, request: &StepRequest, id: &str) -> Result<(), Rejection> {
+        check_version(request.contract_version.as_deref())?;
+        check_id("cloud_step_id", Some(id))?;
+        if request
+            .cloud_workflow_id
+            .as_deref()
+            .is_some_and(|it| Some(it) != self.plan.workflow_id())
+        {
+            return Err(malformed(
+                "cloud_workflow_id: the steps of one message belong to one workflow",
+            ));
+        }
+        if request.timeout_ms == Some(0) {
+            return Err(invalid("timeoutMs: must be above 0"));
+        }
+        let durations =
+            [("delayMs", request.delay_ms), ("timeoutMs", request.timeout_ms.unwrap_or(0))];
+        match durations.into_iter().find(|(_, ms)| *ms > limits::DURATION_MS) {
+            Some((field, _)) => Err(too_much(format!("{field}: the limit is 30 days"))),
+            None => Ok(()),
+        }
+    }
+
+    fn work(&self, request: &StepRequest) -> Result<Work, Rejection> {
+        let names_action = request.token_text.is_some()
+            || request.capability.is_some()
+            || request.task_method.is_some();
+        match request.task_type {
+            TaskType::DeviceIntentStep | TaskType::CloudStep if !request.steps.is_empty() => {
+                Err(invalid("steps: only a device_workflow has them"))
+            }
+            TaskType::DeviceIntentStep => Op::new(request, self.catalog).map(Work::Task),
+            TaskType::DeviceWorkflow if request.steps.is_empty() || names_action => Err(invalid(
+                "steps: a device_workflow has steps, and no token or capability of its own",
+            )),
+            TaskType::DeviceWorkflow => self.natives(&request.steps).map(Work::Native),
+            TaskType::CloudStep if request.run_at_ms.is_some() => {
+                Err(invalid("run_at_ms: only a device step can be scheduled"))
+            }
+            TaskType::CloudStep if request.delay_ms > 0 => Ok(Work::Wait),
+            TaskType::CloudStep => Ok(Work::Cloud),
+        }
+    }
+
+    fn natives(&self, requests: &[StepRequest]) -> Result<Vec<NativeOp>, Rejection> {
+        if requests
+            .iter()
+            .any(|it| it.task_type != TaskType::DeviceIntentStep || it.run_at_ms.is_some())
+        {
+            return Err(invalid("steps: a native workflow holds only plain device steps"));
+        }
+        let mut drafts = self.drafts(requests, "steps", Some("step"))?;
+        check_unique(drafts.iter())?;
+        for Draft { spec, speaker, .. } in &drafts {
+            check_started_by_device(spec).map_err(|it| it.at_step(&spec.id))?;
+            if spec.ops().any(|op| !op.inputs.is_empty()) {
+                return Err(
+                    invalid("params: a native step cannot take another's result").at_step(&spec.id)
+                );
+            }
+            if *speaker != self.speaker(None) {
+                return Err(
+                    invalid("speaker_policy: give it on the device_workflow").at_step(&spec.id)
+                );
+            }
+        }
+        link(&[], &mut drafts)?;
+        let native = |Draft { spec, .. }| {
+            let step_completed = match spec.condition {
+                Some(Predicate::StepCompleted(step)) => Some(step),
+                _ => None,
+            };
+            let Work::Task(op) = spec.work else { return None };
+            Some(NativeOp {
+                op,
+                id: spec.id,
+                links: spec.links,
+                delay_ms: spec.delay_ms,
+                step_completed,
+            })
+        };
+        Ok(drafts.into_iter().filter_map(native).collect())
+    }
+}
+
+/// The bridge's gates cannot run just before a step that DeviceAgent starts.
+fn check_started_by_device(spec: &StepSpec) -> Result<(), Rejection> {
+    if !matches!(spec.condition, None | Some(Predicate::StepCompleted(_))) {
+        return Err(invalid("condition: a scheduled or native step takes none but step_completed"));
+    }
+    match spec.capabilities().find(|it| it.check_first.is_some()) {
+        Some(checked) => {
+            Err(invalid(format!("capability: {} cannot be scheduled or native", checked.name)))
+        }
+        None => Ok(()),
+    }
+}
+
+/// What makes a step the same step. Stores hold its digest, so a field is never renamed here.
+fn content(request: &StepRequest) -> Value {
+    let mut content = json!(request);
+    if let Some(fields) = content.as_object_mut() {
+        let ignored = [
+            "speaker_policy",
+            "purpose",
+            "plan_id",
+            "experience_id",
+            "contract_version",
+            "cloud_workflow_id",
+        ];
+        fields.retain(|key, _| !ignored.contains(&key.as_str()));
+    }
+    if !request.steps.is_empty() {
+        content["steps"] = request.steps.iter().map(self::content).collect();
+    }
+    content
+}

@@ -1,0 +1,46 @@
+//! Message in, checked plan or rejection out. Nothing here depends on what is running.
+
+mod action;
+mod form;
+mod graph;
+mod predicate;
+mod preview;
+mod speaker;
+mod spec;
+mod token;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use action::{Op, check_rooms};
+pub(crate) use form::{CheckedPlan, Draft, check_form};
+pub(crate) use graph::{Graph, link, spread};
+pub use preview::{Preview, PreviewStep, plan_message, preview};
+pub(crate) use speaker::Speaker;
+pub(crate) use spec::{Link, StepSpec, Work};
+pub use token::{ParsedToken, parse_token};
+
+use crate::catalog::{Capability, Effect};
+
+/// How much the bridge may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Everything.
+    #[default]
+    Full,
+    /// Nothing that moves the robot.
+    NonMotion,
+    /// Only reads and safety stops.
+    Shadow,
+}
+
+impl Mode {
+    pub(crate) fn allows(self, capability: &Capability) -> bool {
+        capability.safety_stop
+            || match self {
+                Self::Full => true,
+                Self::NonMotion => capability.effect != Effect::Motion,
+                Self::Shadow => capability.effect.is_read(),
+            }
+    }
+}

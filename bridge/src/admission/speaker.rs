@@ -1,0 +1,60 @@
+//! Who is asking, and whether the cloud's gate lets them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::contract::SpeakerPolicy;
+
+/// The source of a command.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Speaker {
+    /// There is no policy: the cloud speaks for itself.
+    #[default]
+    Cloud,
+    /// `id` is absent for an unknown speaker, or for several.
+    Person { id: Option<String>, passes_gate: bool },
+}
+
+impl Speaker {
+    /// `last_speaker` is the session's, for a policy that names no one.
+    pub fn new(policy: Option<&SpeakerPolicy>, last_speaker: Option<&str>) -> Self {
+        let Some(policy) = policy else { return Self::Cloud };
+        let is_identified =
+            policy.speaker_state.as_deref().is_none_or(|state| state == "identified");
+        Self::Person {
+            id: policy
+                .speaker_id
+                .as_deref()
+                .or(last_speaker)
+                .filter(|_| is_identified)
+                .map(str::to_owned),
+            passes_gate: policy.authority_gate.as_deref() == Some("pass")
+                && policy.side_effect_allowed != Some(false)
+                && !policy.confirmation_required,
+        }
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        match self {
+            Self::Cloud => None,
+            Self::Person { id, .. } => id.as_deref(),
+        }
+    }
+
+    pub fn passes_gate(&self, require_policy: bool) -> bool {
+        match self {
+            Self::Cloud => !require_policy,
+            Self::Person { passes_gate, .. } => *passes_gate,
+        }
+    }
+
+    /// Whether a workflow is someone else's. One with no owner is anyone's, except that an
+    /// unidentified speaker is a stranger to a guarded one.
+    pub fn is_stranger_to(&self, owner: Option<&str>, is_guarded: bool) -> bool {
+        match (self, owner) {
+            (Self::Cloud, _) => false,
+            (_, Some(owner)) => self.id() != Some(owner),
+            (_, None) => is_guarded && self.id().is_none(),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Capabilities, tokens and failure texts, as data with a typed loader.
+
+mod capability;
+mod load;
+mod param;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+
+pub(crate) use capability::is_same_value;
+pub use capability::{Activity, Capability, Check, Effect, Execution, Exposure, Method, Outlives};
+pub use load::CatalogError;
+pub(crate) use param::normalise_name;
+pub use param::{FieldType, ParamSpec, ParamType};
+
+use crate::contract::{Fields, ReasonCode, Rejection, excerpt};
+
+/// Everything that is particular to this robot's TaskManager.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Catalog {
+    methods: BTreeMap<String, Method>,
+    capabilities: BTreeMap<String, Arc<Capability>>,
+    tokens: BTreeMap<String, Token>,
+    activities: BTreeMap<String, Activity>,
+    context: BTreeMap<String, BTreeMap<String, FieldType>>,
+    settings: BTreeMap<String, ParamSpec>,
+    events: EventRules,
+    failures: BTreeMap<String, FailureText>,
+    not_connected: Vec<String>,
+}
+
+/// What a planner's token stands for.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Token {
+    /// A capability, a method or an alias.
+    pub capability: String,
+    /// Parameters that the token implies.
+    #[serde(default)]
+    pub params: Fields,
+    /// The token's own names for parameters.
+    #[serde(default)]
+    pub rename: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EventRules {
+    reason_params: Vec<String>,
+    /// DeviceAgent's name of an event, to ours.
+    #[serde(default)]
+    names: BTreeMap<String, String>,
+}
+
+/// How one reason code is explained.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FailureText {
+    pub ux: String,
+    pub category: String,
+    /// Templates; the first whose placeholders all have a value is used.
+    pub say: Vec<String>,
+    pub replan: String,
+    #[serde(default)]
+    pub retryable: bool,
+    pub recoverability: String,
+    pub suggest: String,
+}
+
+impl Catalog {
+    /// The catalog that ships with the bridge.
+    pub fn builtin() -> Arc<Self> {
+        static BUILTIN: LazyLock<Arc<Catalog>> =
+            LazyLock::new(|| Catalog::with_site("").expect("the built-in catalog is tested"));
+        Arc::clone(&BUILTIN)
+    }
+
+    /// The built-in catalog with a site's TOML laid over it.
+    pub fn with_site(site: &str) -> Result<Arc<Self>, CatalogError> {
+        load::load(site).map(Arc::new)
+    }
+
+    /// The registered methods, by name.
+    pub fn methods(&self) -> impl Iterator<Item = (&str, &Method)> {
+        self.methods.iter().map(|(name, method)| (name.as_str(), method))
+    }
+
+    /// The capabilities, by name.
+    pub fn capabilities(&self) -> impl Iterator<Item = &Arc<Capability>> {
+        self.capabilities.values()
+    }
+
+    /// The token table.
+    pub fn tokens(&self) -> impl Iterator<Item = (&str, &Token)> {
+        self.tokens.iter().map(|(name, token)| (name.as_str(), token))
+    }
+
+    /// The keys of the settings capabilities.
+    pub fn settings(&self) -> impl Iterator<Item = (&str, &ParamSpec)> {
+        self.settings.iter().map(|(key, spec)| (key.as_str(), spec))
+    }
+
+    /// The context's allowlist: source, field and type.
+    pub fn context_fields(&self) -> impl Iterator<Item = (&str, &str, FieldType)> {
+        self.context.iter().flat_map(|(source, fields)| {
+            fields.iter().map(move |(field, kind)| (source.as_str(), field.as_str(), *kind))
+        })
+    }
+
+    /// Whether a running step of this capability has a typed stop and a typed end.
+    pub fn is_cancellable(&self, capability: &Capability) -> bool {
+        capability.activity.is_some()
+    }
+
+    /// Whether a running step of this capability can be paused and taken up again.
+    pub fn is_pausable(&self, capability: &Capability) -> bool {
+        let activity = capability.activity.as_ref().and_then(|name| self.activity(name));
+        capability.restartable || activity.is_some_and(|it| it.pause.is_some())
+    }
+
+    pub(crate) fn token(&self, name: &str) -> Option<&Token> {
+        self.tokens.get(name)
+    }
+
+    pub(crate) fn capability(&self, name: &str) -> Option<&Arc<Capability>> {
+        self.capabilities.get(name)
+    }
+
+    pub(crate) fn activity(&self, name: &str) -> Option<&Activity> {
+        self.activities.get(name)
+    }
+
+    pub(crate) fn is_guarded(&self, activity: &str) -> bool {
+        self.activity(activity).is_some_and(|it| it.guarded)
+    }
+
+    pub(crate) fn setting(&self, key: &str) -> Option<&ParamSpec> {
+        self.settings.get(key)
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&String, &BTreeMap<String, FieldType>)> {
+        self.context.iter()
+    }
+
+    pub(crate) fn reason_params(&self) -> &[String] {
+        &self.events.reason_params
+    }
+
+    pub(crate) fn event_name<'a>(&'a self, device_name: &'a str) -> &'a str {
+        self.events.names.get(device_name).map_or(device_name, String::as_str)
+    }
+
+    pub(crate) fn failure(&self, code: &ReasonCode) -> Option<&FailureText> {
+        self.failures
+            .get(code.as_str())
+            .or_else(|| self.failures.get(ReasonCode::DEVICE_ERROR.as_str()))
+    }
+
+    /// Finds a capability by its name, an alias or its method. Where a method serves several,
+    /// the parameters decide, so `action=0` is a stop under any name.
+    pub(crate) fn resolve(
+        &self,
+        name: &str,
+        params: &Fields,
+    ) -> Result<&Arc<Capability>, Rejection> {
+        let aliased =
+            || self.capabilities().find(|it| it.aliases.iter().any(|alias| alias == name));
+        if let Some(capability) = self.capability(name).or_else(aliased) {
+            return Ok(capability);
+        }
+        let method = self.methods().find(|(ours, it)| *ours == name || it.device_name == name);
+        let shown = excerpt(name, 64);
+        let not_exposed =
+            |why| Rejection::new(ReasonCode::NOT_EXPOSED, format!("capability: {shown:?} {why}"));
+        let Some((method, _)) = method else {
+            if self.not_connected.iter().any(|it| it.eq_ignore_ascii_case(name)) {
+                return Err(not_exposed("is not connected to the TaskManager"));
+            }
+            let detail = format!(
+                "capability: {shown:?} is not a capability, method or alias in the catalog"
+            );
+            return Err(Rejection::new(ReasonCode::UNKNOWN_CAPABILITY, detail));
+        };
+        let candidates: Vec<_> = self.capabilities().filter(|it| it.method == method).collect();
+        if candidates.is_empty() {
+            return Err(not_exposed("is internal to the robot"));
+        }
+        let best = candidates
+            .iter()
+            .filter_map(|it| Some((it.fit(params)?, *it)))
+            .max_by_key(|(fit, _)| *fit);
+        best.map(|(_, capability)| capability).ok_or_else(|| {
+            let names: Vec<_> = candidates.iter().map(|it| it.name.as_str()).collect();
+            let detail =
+                format!("params: they select none of {shown}'s uses: {}", names.join(", "));
+            Rejection::new(ReasonCode::INVALID_PARAMS, detail)
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Signals fire on the edge, and not again until the reading has clearly recovered.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Context, as_text};
+use crate::contract::{Signal, digest};
+
+/// Used when the battery source has no `low` flag of its own.
+const LOW_PERCENT: f64 = 20.0;
+/// How far the battery must climb before `LOW_BATTERY` can fire again.
+const RECHARGE_PERCENT: f64 = 5.0;
+/// How long the robot must know its place before `LOCATION_LOST` can fire again.
+const RELOCATED_MS: u64 = 10_000;
+/// How far PM2.5 must move for a change of grade to count.
+const PM25_STEP: f64 = 5.0;
+
+/// What has been signalled. It is stored, so that a restart signals nothing again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SignalState {
+    low_at_percent: Option<f64>,
+    location: Location,
+    map: Option<u64>,
+    air: Option<(String, Option<f64>)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Location {
+    #[default]
+    Unseen,
+    KnownSince(u64),
+    Lost,
+}
+
+impl SignalState {
+    pub fn update(&mut self, context: &Context, now: u64) -> Vec<Signal> {
+        let edges = [
+            (self.battery_ran_low(context, now), Signal::LowBattery),
+            (self.location_was_lost(context, now), Signal::LocationLost),
+            (self.map_changed(context, now), Signal::MapChanged),
+            (self.air_changed(context, now), Signal::AirQualityChanged),
+        ];
+        edges.into_iter().filter_map(|(fired, signal)| fired.then_some(signal)).collect()
+    }
+
+    fn battery_ran_low(&mut self, context: &Context, now: u64) -> bool {
+        let percent = context.value("battery.percent", now).and_then(Value::as_f64);
+        let flag = context.value("battery.low", now).and_then(Value::as_bool);
+        let Some(is_low) = flag.or(percent.map(|it| it <= LOW_PERCENT)) else { return false };
+        match self.low_at_percent {
+            None if is_low => {
+                self.low_at_percent = Some(percent.unwrap_or(0.0).clamp(LOW_PERCENT, 90.0));
+                return true;
+            }
+            Some(mark) if !is_low && percent.is_none_or(|it| it >= mark + RECHARGE_PERCENT) => {
+                self.low_at_percent = None;
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn location_was_lost(&mut self, context: &Context, now: u64) -> bool {
+        let before = self.location;
+        self.location = match (context.is_usable("location", now), before) {
+            (Some(true), Location::Unseen) => Location::KnownSince(0),
+            (Some(true), Location::Lost) => Location::KnownSince(now),
+            (Some(false), Location::KnownSince(_)) => Location::Lost,
+            _ => before,
+        };
+        let was_settled =
+            matches!(before, Location::KnownSince(at) if at == 0 || now >= at + RELOCATED_MS);
+        was_settled && self.location == Location::Lost
+    }
+
+    fn map_changed(&mut self, context: &Context, now: u64) -> bool {
+        let is_editing = context.value("map.editing", now) == Some(&Value::Bool(true));
+        let Some(mut rooms) = context.rooms(now).filter(|_| !is_editing).map(<[_]>::to_vec) else {
+            return false;
+        };
+        rooms.sort();
+        let current = digest(&json!(rooms));
+        self.map.replace(current).is_some_and(|before| before != current)
+    }
+
+    fn air_changed(&mut self, context: &Context, now: u64) -> bool {
+        let Some(grade) = context.value("air_quality.grade", now).and_then(as_text) else {
+            return false;
+        };
+        let pm25 = context.value("air_quality.pm25", now).and_then(Value::as_f64);
+        let is_news = self.air.as_ref().is_none_or(|(last_grade, last_pm25)| {
+            // The same PM2.5 with another grade means that another pollutant moved it.
+            let moved = pm25.zip(*last_pm25).map(|(now, last)| (now - last).abs());
+            *last_grade != grade && moved.is_none_or(|it| it >= PM25_STEP || it == 0.0)
+        });
+        is_news && self.air.replace((grade, pm25)).is_some()
+    }
+}

@@ -1,0 +1,73 @@
+//! What all workflows share: the time, the port, the context, the ledger and the outbox.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Config;
+use super::history::History;
+use super::ledger::Ledger;
+use super::port::{Port, Purpose};
+use super::records::Meta;
+use super::uplink::Outbox;
+use crate::catalog::Catalog;
+use crate::context::Context;
+use crate::contract::{CallArgs, ReasonCode, Rejection, limits};
+
+pub struct Env {
+    pub config: Config,
+    pub catalog: Arc<Catalog>,
+    /// The boot clock, continued across reboots.
+    pub now: u64,
+    pub wall_ms: u64,
+    pub opened_at: u64,
+    /// The bridge is shutting down, so nothing new may start.
+    pub is_closing: bool,
+    pub meta: Meta,
+    pub ledger: Ledger,
+    pub outbox: Outbox,
+    pub port: Port,
+    pub context: Context,
+    pub history: History,
+    /// Request ids whose tasks have ended; late news of them is no reason to cancel.
+    pub ended: VecDeque<String>,
+    /// Request ids of unwanted tasks, and when each was cancelled.
+    pub strays: VecDeque<(String, u64)>,
+}
+
+impl Env {
+    pub fn call(&mut self, args: CallArgs, purpose: Purpose, is_stop: bool) -> u64 {
+        self.port.call(args, purpose, is_stop, self.now + self.config.call_timeout_ms)
+    }
+
+    /// Whether the context is as new as the answer to call `from` would be.
+    pub fn has_context(&self, from: u64) -> bool {
+        self.port.pushes_context || self.port.context_before > Some(from)
+    }
+
+    pub fn want_context(&mut self, from: u64) {
+        if self.port.is_connected()
+            && !self.has_context(from)
+            && !self.port.is_asking(&Purpose::Context, from)
+        {
+            self.port.context_asked_at = self.now;
+            self.call(CallArgs::GetPlanningContext {}, Purpose::Context, false);
+        }
+    }
+
+    /// Whether the context shows an activity as running; `None` if it cannot say.
+    pub fn is_running(&self, activity: &str) -> Option<bool> {
+        let path = self.catalog.activity(activity)?.running.as_ref()?;
+        self.context.value(path, self.now)?.as_bool()
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.meta.unacknowledged >= limits::BACKLOG || self.outbox.is_congested()
+    }
+
+    pub fn require_storage(&self) -> Result<(), Rejection> {
+        match &self.ledger.error {
+            Some(error) => Err(Rejection::new(ReasonCode::STORAGE_UNAVAILABLE, error)),
+            None => Ok(()),
+        }
+    }
+}

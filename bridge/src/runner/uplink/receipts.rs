@@ -1,0 +1,176 @@
+//! A command is answered once it is stored, and taken back if it cannot be.
+
+use crate::admission::Speaker;
+use crate::contract::{ReasonCode, Receipt, ReceiptStatus, Rejection, Upstream};
+use crate::events::{Subject, explain};
+use crate::runner::ledger::Urgency;
+use crate::runner::state::{Head, Phase};
+use crate::runner::{CloudIntentWorkflowRunner, records};
+
+/// While a commit hangs, repeats pile up; the cloud sends the unanswered ones again.
+const WAITING_RECEIPTS: usize = 4_096;
+
+/// Where a command came from, and the ids that its receipt echoes.
+#[derive(Clone, Default)]
+pub struct Origin {
+    /// Set for a command that was handed over, not sent on the link.
+    pub ticket: Option<u64>,
+    pub request_id: Option<String>,
+    pub workflow_id: Option<String>,
+}
+
+/// What to do about a command if its commit fails.
+pub enum Undo {
+    /// It stops something, or did nothing: it stands.
+    Stands,
+    /// It repeats a command that may be taken back.
+    Repeat,
+    Plan {
+        before: Box<Head>,
+        steps: usize,
+        was_replan: bool,
+    },
+    Resume(Box<Head>),
+    Speaker(Box<Head>, Vec<Speaker>),
+}
+
+pub struct Pending {
+    origin: Origin,
+    status: ReceiptStatus,
+    commit: u64,
+    undo: Undo,
+}
+
+impl CloudIntentWorkflowRunner {
+    pub(in crate::runner) fn answer_command(
+        &mut self,
+        origin: Origin,
+        verdict: Result<(ReceiptStatus, Undo), Rejection>,
+    ) {
+        let (status, undo) = match verdict {
+            Ok(verdict) => verdict,
+            Err(rejection) => return self.reject(origin, &rejection),
+        };
+        let ledger = &mut self.env.ledger;
+        let commit = match (status, &undo) {
+            (ReceiptStatus::Duplicate, _) => {
+                self.receipts.back().map_or(0, |earlier| earlier.commit)
+            }
+            _ if self
+                .workflows
+                .iter()
+                .all(|it| Some(&it.head().id) != origin.workflow_id.as_ref()) =>
+            {
+                0
+            }
+            _ => ledger.want(Urgency::Now, self.env.now),
+        };
+        if ledger.is_durable(commit) || ledger.error.is_some() {
+            self.send_receipt(origin, status, None);
+        } else if self.receipts.len() < WAITING_RECEIPTS
+            || status == ReceiptStatus::Accepted
+            || origin.ticket.is_some()
+        {
+            self.receipts.push_back(Pending { origin, status, commit, undo });
+        }
+    }
+
+    pub(in crate::runner) fn reject(&mut self, origin: Origin, rejection: &Rejection) {
+        log::info!("rejected a command: {}", rejection.code);
+        self.send_receipt(origin, ReceiptStatus::Rejected, Some(rejection));
+    }
+
+    fn send_receipt(
+        &mut self,
+        origin: Origin,
+        status: ReceiptStatus,
+        rejection: Option<&Rejection>,
+    ) {
+        let failure_reason = rejection.map(|it| {
+            let subject = Subject {
+                step_id: it.step_id.as_deref(),
+                room: it.room.as_deref(),
+                capability: it
+                    .about
+                    .as_ref()
+                    .and_then(|about| self.env.catalog.capability(&about.0))
+                    .map(|it| &**it),
+                purpose: it.about.as_ref().and_then(|about| about.1.as_deref()),
+                area: None,
+            };
+            explain(&self.env.catalog, &it.code, &subject)
+        });
+        let receipt = Receipt {
+            request_id: origin.request_id,
+            cloud_workflow_id: origin.workflow_id,
+            status,
+            reason_code: rejection.map(|it| it.code.clone()),
+            detail: rejection.map(|it| it.detail.to_string()),
+            failure_reason,
+        };
+        match origin.ticket {
+            Some(ticket) => self.handed_over.push_back((ticket, receipt)),
+            None => self.answers.send(&Upstream::Receipt(Box::new(receipt))),
+        }
+    }
+
+    pub(in crate::runner) fn release_receipts(&mut self) {
+        while let Some(it) = self.receipts.pop_front_if(|it| self.env.ledger.is_durable(it.commit))
+        {
+            self.send_receipt(it.origin, it.status, None);
+        }
+        let Err(refusal) = self.env.require_storage() else { return };
+        let mut failed = Vec::new();
+        while let Some(Pending { origin, status, undo, .. }) = self.receipts.pop_back() {
+            let stands = matches!(undo, Undo::Stands);
+            self.take_back(origin.workflow_id.as_deref(), undo);
+            failed.push((origin, status, stands));
+        }
+        for (origin, status, stands) in failed.into_iter().rev() {
+            match stands {
+                true => self.send_receipt(origin, status, None),
+                false => self.reject(origin, &refusal),
+            }
+        }
+    }
+
+    /// What the command stopped stays stopped; what it would have started never starts.
+    fn take_back(&mut self, workflow_id: Option<&str>, undo: Undo) {
+        let found = self
+            .workflows
+            .iter()
+            .position(|it| Some(it.head().id.as_str()) == workflow_id && it.is_open());
+        let Some(at) = found else { return };
+        let workflow = &mut self.workflows[at];
+        let before = match undo {
+            Undo::Stands | Undo::Repeat => return,
+            Undo::Plan { steps: 0, .. } => {
+                return records::delete_live(&self.workflows.remove(at), &mut self.env.ledger);
+            }
+            Undo::Plan { before, steps, was_replan } => {
+                workflow.truncate(steps);
+                if matches!(before.phase, Phase::Closed(_)) {
+                    workflow.edit_head().phase = before.phase.clone();
+                } else if was_replan {
+                    self.env.hold(workflow, ReasonCode::STORAGE_UNAVAILABLE);
+                }
+                before
+            }
+            Undo::Resume(before) => {
+                let head = workflow.edit_head();
+                (head.paused_at, head.hold) =
+                    (head.paused_at.or(before.paused_at), before.hold.clone());
+                before
+            }
+            Undo::Speaker(before, speakers) => {
+                for (at, speaker) in speakers.into_iter().enumerate().take(workflow.steps().len()) {
+                    workflow.edit(at).speaker = speaker;
+                }
+                before
+            }
+        };
+        let head = self.workflows[at].edit_head();
+        (head.plan_ids, head.issued, head.commands) =
+            (before.plan_ids, before.issued, before.commands);
+    }
+}
