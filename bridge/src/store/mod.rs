@@ -1,11 +1,23 @@
 //! Ordered keys and values, changed in atomic batches.
 
+mod database;
+mod directory;
+mod disk;
+mod journal;
 mod memory;
+mod record;
+#[cfg(test)]
+mod tests;
+mod view;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
+pub use directory::{OpenError, StateDirectory};
+pub use disk::DiskStore;
 pub use memory::MemoryStorage;
+pub use view::Reader;
 
 /// A record's key; keys sort as bytes.
 pub type Key = Vec<u8>;
@@ -31,6 +43,24 @@ pub enum StoreError {
     /// What the disk holds is not what was written.
     #[error("the store is damaged: {0}")]
     Damaged(String),
+}
+
+impl StoreError {
+    pub(crate) fn not_open() -> Self {
+        Self::Unavailable("the store is not open".into())
+    }
+}
+
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{InvalidData, IsADirectory, NotADirectory, NotFound, UnexpectedEof};
+        match error.kind() {
+            InvalidData | IsADirectory | NotADirectory | NotFound | UnexpectedEof => {
+                Self::Damaged(error.to_string())
+            }
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
 }
 
 /// Reads what has been committed.

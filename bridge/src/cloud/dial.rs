@@ -1,0 +1,153 @@
+//! From settings to an open WebSocket, with a deadline on each stage.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::CertificateError;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, RETRY_AFTER};
+use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::{WebSocketStream, client_async_with_config, tungstenite};
+
+use super::{Address, credentials};
+use crate::settings::{CloudSettings, SettingsError};
+
+/// A message up to this size is read, so that it can be refused without losing the link.
+pub const READ_CAP_BYTES: usize = 1024 * 1024;
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(15);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
+/// Small, so that a ping or a receipt never queues behind megabytes of events.
+const SEND_BUFFER_BYTES: u32 = 64 * 1024;
+const LONGEST_RETRY_AFTER_S: u64 = 300;
+
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+pub type Socket = WebSocketStream<Box<dyn Transport>>;
+
+/// Why there is no connection, in words that are safe to log.
+pub struct DialError {
+    pub cause: String,
+    /// The least that the server asked us to wait.
+    pub retry_after_ms: u64,
+}
+
+impl From<String> for DialError {
+    fn from(cause: String) -> Self {
+        Self { cause, retry_after_ms: 0 }
+    }
+}
+
+impl From<SettingsError> for DialError {
+    fn from(error: SettingsError) -> Self {
+        error.to_string().into()
+    }
+}
+
+pub async fn dial(settings: CloudSettings, device_id: String) -> Result<Socket, DialError> {
+    let address = Address::parse(&settings.url)?;
+    let mut request = (&address.uri).into_client_request().map_err(explain)?;
+    let device_id = HeaderValue::try_from(device_id).map_err(|error| error.to_string())?;
+    request.headers_mut().insert("X-Device-Id", device_id);
+    if let Some(token) = credentials::authorization(&settings)? {
+        request.headers_mut().insert(AUTHORIZATION, token);
+    }
+    let tls = if address.is_secure {
+        // Parsing the system's roots would hold up a stop.
+        let config = tokio::task::spawn_blocking(move || credentials::tls_config(&settings));
+        Some(TlsConnector::from(Arc::new(config.await.map_err(|error| error.to_string())??)))
+    } else {
+        None
+    };
+    let tcp = connect(&address).await.map_err(|it| format!("cannot reach {address}: {it}"))?;
+    let handshake = async {
+        let transport: Box<dyn Transport> = match tls {
+            Some(tls) => {
+                let name = ServerName::try_from(address.host.clone());
+                let name = name.map_err(|error| SettingsError::new("cloud.url", error))?;
+                Box::new(tls.connect(name, tcp).await.map_err(|error| explain(error.into()))?)
+            }
+            None => Box::new(tcp),
+        };
+        let opened = client_async_with_config(request, transport, Some(socket_config())).await;
+        opened.map(|(socket, _)| socket).map_err(explain)
+    };
+    let stalled = |_| format!("{address} did not finish the handshake in {HANDSHAKE_DEADLINE:?}");
+    timeout(HANDSHAKE_DEADLINE, handshake).await.map_err(stalled)?
+}
+
+fn socket_config() -> WebSocketConfig {
+    WebSocketConfig::default()
+        .read_buffer_size(4096)
+        .write_buffer_size(4096)
+        // Pongs gather here if the cloud pings and does not read.
+        .max_write_buffer_size(256 * 1024)
+        .max_message_size(Some(READ_CAP_BYTES))
+        .max_frame_size(Some(READ_CAP_BYTES))
+}
+
+/// Tries each of the host's addresses in turn, so that a dead IPv6 route costs one deadline.
+async fn connect(address: &Address) -> io::Result<TcpStream> {
+    let found = timeout(LOOKUP_DEADLINE, lookup_host((address.host.as_str(), address.port)));
+    let mut outcome = Err(io::Error::other("the name has no usable address"));
+    for candidate in found.await??.filter(|it| address.is_secure || it.ip().is_loopback()) {
+        outcome = connect_to(candidate).await;
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}
+
+async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_send_buffer_size(SEND_BUFFER_BYTES)?;
+    socket.set_nodelay(true)?;
+    timeout(CONNECT_DEADLINE, socket.connect(address)).await?
+}
+
+/// Leaves out a refusal's body and headers, which may echo the token.
+pub fn explain(error: tungstenite::Error) -> DialError {
+    match error {
+        tungstenite::Error::Http(response) => {
+            let advice = match response.status() {
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check the token",
+                _ => "",
+            };
+            let retry_after = response.headers().get(RETRY_AFTER);
+            let seconds = retry_after.and_then(|it| it.to_str().ok()?.parse::<u64>().ok());
+            DialError {
+                cause: format!("the cloud answered HTTP {}{advice}", response.status()),
+                retry_after_ms: seconds.unwrap_or(0).min(LONGEST_RETRY_AFTER_S) * 1000,
+            }
+        }
+        tungstenite::Error::Io(error) => match error.get_ref().and_then(|it| it.downcast_ref()) {
+            Some(error) => explain_tls(error).into(),
+            None => error.to_string().into(),
+        },
+        other => other.to_string().into(),
+    }
+}
+
+fn explain_tls(error: &rustls::Error) -> String {
+    use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
+    let advice = match error {
+        rustls::Error::InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => {
+            "; this device's clock is probably not set yet"
+        }
+        rustls::Error::InvalidCertificate(Expired | ExpiredContext { .. }) => {
+            "; check this device's clock"
+        }
+        _ => "",
+    };
+    format!("TLS: {error}{advice}")
+}

@@ -1,0 +1,183 @@
+//! The WebSocket link to the cloud, which reconnects by itself.
+
+mod address;
+mod connection;
+mod credentials;
+mod dial;
+mod heartbeat;
+
+use std::mem;
+use std::task::{Context, Poll, ready};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio_tungstenite::tungstenite::Utf8Bytes;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+
+pub use address::Address;
+use connection::{Connection, Ending};
+pub use credentials::verify_credentials;
+pub use dial::Transport;
+use dial::{DialError, Socket};
+
+use crate::clock::Backoff;
+use crate::contract::Rejection;
+use crate::settings::CloudSettings;
+
+const FIRST_RETRY_MS: u64 = 200;
+const LONGEST_RETRY_MS: u64 = 15_000;
+/// A connection that lasts less, and less than a ping interval, counts as a failed attempt.
+const STABLE_AFTER_MS: u64 = 5000;
+
+pub enum LinkEvent {
+    Connected,
+    Disconnected,
+    Text(Utf8Bytes),
+    /// A message that was not even text.
+    Unreadable(Rejection),
+    /// Events that a pong acknowledged.
+    Acks(Vec<String>),
+    /// Something happened that changes nothing for the runner.
+    Nothing,
+}
+
+enum State {
+    Waiting {
+        until_ms: u64,
+    },
+    Dialling(BoxFuture<'static, Result<Socket, DialError>>),
+    Open(Box<Connection>),
+    /// Ended, and not yet reported.
+    Lost {
+        retry_ms: u64,
+    },
+}
+
+/// Its owner polls it, and does so again by [`deadline`](Self::deadline).
+pub struct CloudLink {
+    settings: CloudSettings,
+    device_id: String,
+    state: State,
+    /// The last connection, saying goodbye.
+    closing: Option<BoxFuture<'static, ()>>,
+    backoff: Backoff,
+    last_error: Option<String>,
+}
+
+impl CloudLink {
+    pub fn new(settings: CloudSettings, device_id: String) -> Self {
+        Self {
+            settings,
+            device_id,
+            state: State::Waiting { until_ms: 0 },
+            closing: None,
+            backoff: Backoff::new(FIRST_RETRY_MS, LONGEST_RETRY_MS),
+            last_error: None,
+        }
+    }
+
+    pub fn poll_event(&mut self, cx: &mut Context, now_ms: u64) -> Poll<LinkEvent> {
+        self.closing.take_if(|closing| closing.poll_unpin(cx).is_ready());
+        let mut event = LinkEvent::Nothing;
+        match &mut self.state {
+            State::Waiting { until_ms } if now_ms < *until_ms => return Poll::Pending,
+            State::Waiting { .. } => {
+                let dial = dial::dial(self.settings.clone(), self.device_id.clone());
+                self.state = State::Dialling(dial.boxed());
+            }
+            State::Dialling(dial) => match ready!(dial.poll_unpin(cx)) {
+                Ok(socket) => {
+                    log::info!("connected to the cloud");
+                    let connection =
+                        Connection::new(socket, self.settings.ping_interval_ms, now_ms);
+                    self.state = State::Open(Box::new(connection));
+                    event = LinkEvent::Connected;
+                }
+                Err(DialError { cause, retry_after_ms }) => {
+                    let wait_ms = self.note_failure(cause, retry_after_ms);
+                    self.state = State::Waiting { until_ms: now_ms + wait_ms };
+                }
+            },
+            State::Open(connection) => match ready!(connection.poll_read(cx, now_ms)) {
+                Ok(read) => event = read.unwrap_or(event),
+                Err(ending) => self.end(ending, now_ms),
+            },
+            State::Lost { retry_ms } => {
+                self.state = State::Waiting { until_ms: *retry_ms };
+                event = LinkEvent::Disconnected;
+            }
+        }
+        Poll::Ready(event)
+    }
+
+    pub fn has_room(&self) -> bool {
+        matches!(&self.state, State::Open(connection) if connection.has_room())
+    }
+
+    /// Queues a message for [`write`](Self::write). It never crosses to the next connection.
+    pub fn send(&mut self, text: String, fingerprint: Option<String>) {
+        if let State::Open(connection) = &mut self.state {
+            connection.send(text, fingerprint.filter(|_| !self.settings.acks));
+        }
+    }
+
+    pub fn write(&mut self, cx: &mut Context, now_ms: u64) {
+        if let State::Open(connection) = &mut self.state
+            && let Err(ending) = connection.write(cx, now_ms)
+        {
+            self.end(ending, now_ms);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<u64> {
+        match &self.state {
+            State::Waiting { until_ms } => Some(*until_ms),
+            State::Dialling(_) => None,
+            State::Open(connection) => Some(connection.deadline()),
+            State::Lost { .. } => Some(0),
+        }
+    }
+
+    /// Drops whatever was on the old network, and dials at once.
+    pub fn reconnect(&mut self) {
+        self.backoff.reset();
+        self.state = match self.state {
+            State::Open(_) | State::Lost { .. } => State::Lost { retry_ms: 0 },
+            State::Waiting { .. } | State::Dialling(_) => State::Waiting { until_ms: 0 },
+        };
+    }
+
+    pub fn is_connected(&self) -> bool {
+        matches!(self.state, State::Open(_))
+    }
+
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
+    }
+
+    pub async fn close(self) {
+        if let State::Open(connection) = self.state {
+            connection.close(CloseCode::Away).await;
+        }
+    }
+
+    fn end(&mut self, ending: Ending, now_ms: u64) {
+        let State::Open(connection) = mem::replace(&mut self.state, State::Lost { retry_ms: 0 })
+        else {
+            return;
+        };
+        if now_ms - connection.opened_ms >= STABLE_AFTER_MS.min(self.settings.ping_interval_ms) {
+            self.backoff.reset();
+        }
+        self.closing = ending.farewell.map(|code| connection.close(code).boxed());
+        self.state = State::Lost { retry_ms: now_ms + self.note_failure(ending.cause, 0) };
+    }
+
+    /// Returns how long to wait.
+    fn note_failure(&mut self, cause: String, least_wait_ms: u64) -> u64 {
+        let wait_ms = least_wait_ms + self.backoff.next_ms();
+        log::warn!("no link to the cloud: {cause}; trying again in {wait_ms} ms");
+        self.last_error = Some(cause);
+        wait_ms
+    }
+}

@@ -1,0 +1,156 @@
+//! The TaskManager port, for a program that brings its own transport, such as Binder.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc::{self, error::TrySendError};
+
+use crate::clock;
+use crate::contract::{CallArgs, DeviceLine, limits};
+
+/// Inputs that may wait for the bridge before their sender has to.
+const QUEUE: usize = 128;
+
+/// Carries calls to DeviceAgent, for one connection.
+pub trait TaskManager: Send {
+    /// Starts a call, and never blocks. Its outcome goes to the [`DeviceConnection`].
+    fn call(&self, call: Call);
+}
+
+/// One call to DeviceAgent.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// What its reply must name.
+    pub id: u64,
+    /// A stop, which must not queue behind other calls.
+    pub is_stop: bool,
+    pub(super) args: CallArgs,
+    pub(super) withdrawn: Arc<AtomicBool>,
+    /// A submission that is still unsent by then would move the robot long after it was asked.
+    expires_ms: Option<u64>,
+}
+
+impl Call {
+    pub(super) fn new(id: u64, args: CallArgs, is_stop: bool, timeout_ms: u64) -> Self {
+        let expires = args.submission().is_some() && !is_stop;
+        let expires_ms = expires.then(|| clock::boot_ms() + timeout_ms);
+        Self { id, is_stop, args, withdrawn: Arc::default(), expires_ms }
+    }
+
+    /// The call's name, which is also its AIDL method.
+    pub fn name(&self) -> &'static str {
+        self.args.name()
+    }
+
+    /// Its arguments, as a JSON object.
+    pub fn args_json(&self) -> String {
+        serde_json::to_value(&self.args).unwrap_or_default()["args"].to_string()
+    }
+
+    /// To be asked just before sending. If true, do not send the call, and reply
+    /// `{"error":{"reason_code":"WITHDRAWN"}}`.
+    pub fn is_withdrawn(&self) -> bool {
+        self.withdrawn.load(Ordering::SeqCst)
+            || self.expires_ms.is_some_and(|at| clock::boot_ms() >= at)
+    }
+}
+
+/// What a transport hears.
+#[derive(Debug)]
+pub enum Heard {
+    Line(DeviceLine),
+    Unreadable,
+    ReplyLost(u64),
+}
+
+/// Where a [`TaskManager`] delivers what DeviceAgent says. Dropping it means disconnected.
+///
+/// Use it from threads outside the async runtime: a method blocks while the bridge is behind.
+pub struct DeviceConnection(Mutex<Option<mpsc::Sender<Heard>>>);
+
+impl DeviceConnection {
+    pub(crate) fn new() -> (Self, mpsc::Receiver<Heard>) {
+        let (sender, receiver) = mpsc::channel(QUEUE);
+        (Self(Mutex::new(Some(sender))), receiver)
+    }
+
+    /// The answer to a call: `{"ok": …}` or `{"error": {"reason_code": …}}`.
+    pub fn reply(&self, id: u64, json: &str) {
+        match parse(json.as_bytes()) {
+            Some(DeviceLine { ok, error, .. }) if ok.is_some() || error.is_some() => {
+                self.deliver(Heard::Line(DeviceLine {
+                    id: Some(id),
+                    ok,
+                    error,
+                    ..Default::default()
+                }));
+            }
+            _ => {
+                self.deliver(Heard::Unreadable);
+                self.reply_lost(id);
+            }
+        }
+    }
+
+    /// The call has no answer, and may or may not have run.
+    pub fn reply_lost(&self, id: u64) {
+        self.deliver(Heard::ReplyLost(id));
+    }
+
+    /// A task's event: `{"eventName": …}`.
+    pub fn event(&self, json: &str) {
+        self.deliver_parsed(json, |it| DeviceLine { event: Some(it), ..Default::default() });
+    }
+
+    /// The planning context, after a change.
+    pub fn context(&self, json: &str) {
+        self.deliver_parsed(json, |it| DeviceLine { context: Some(it), ..Default::default() });
+    }
+
+    /// Ends the connection. What was delivered before still counts; nothing after it does.
+    pub fn close(&self) {
+        self.sender().take();
+    }
+
+    fn deliver_parsed<T: DeserializeOwned>(&self, json: &str, line: fn(T) -> DeviceLine) {
+        self.deliver(parse(json.as_bytes()).map(line).map_or(Heard::Unreadable, Heard::Line));
+    }
+
+    fn deliver(&self, heard: Heard) {
+        let Some(sender) = self.sender().clone() else { return };
+        if let Err(TrySendError::Full(heard)) = sender.try_send(heard) {
+            // It fails only once the bridge has left this connection.
+            let _ = sender.blocking_send(heard);
+        }
+    }
+
+    fn sender(&self) -> MutexGuard<'_, Option<mpsc::Sender<Heard>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+    if json.len() > limits::DEVICE_MESSAGE_BYTES {
+        log::debug!("a message from DeviceAgent is too long");
+        return None;
+    }
+    // The error's text may quote what was said in the home, so only its place is logged.
+    let note = |error: &serde_json::Error| {
+        log::debug!("a message from DeviceAgent is unreadable at column {}", error.column());
+    };
+    serde_json::from_slice(json).inspect_err(note).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_submission_is_withdrawn_at_its_time_out_unless_it_is_a_stop() {
+        let call = |is_stop, ms| Call::new(1, CallArgs::SubmitTask(Box::default()), is_stop, ms);
+        assert!(call(false, 0).is_withdrawn());
+        assert!(!call(false, 3_600_000).is_withdrawn());
+        assert!(!call(true, 0).is_withdrawn());
+    }
+}
