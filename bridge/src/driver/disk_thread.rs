@@ -12,12 +12,14 @@ use crate::store::{Batch, DiskStore, OpenError, Reader, StateDirectory, StoreErr
 
 pub enum Job {
     Commit(Batch),
+    Revive,
     /// With the damage that was found in the open store, if that is the reason.
     Open(Option<String>),
 }
 
 pub enum Done {
     Committed(Result<(), StoreError>),
+    Revived(Result<(), StoreError>),
     Opened(Result<Opened, OpenError>),
 }
 
@@ -52,10 +54,11 @@ impl Disk {
     }
 
     fn work(&mut self, job: Job) -> Done {
-        match (job, &mut self.store) {
-            (Job::Open(damage), _) => Done::Opened(self.open(damage)),
-            (Job::Commit(batch), Some(store)) => Done::Committed(store.commit(batch)),
-            (Job::Commit(_), None) => Done::Committed(Err(StoreError::not_open())),
+        let store = self.store.as_mut().ok_or_else(StoreError::not_open);
+        match job {
+            Job::Commit(batch) => Done::Committed(store.and_then(|store| store.commit(batch))),
+            Job::Revive => Done::Revived(store.and_then(DiskStore::revive)),
+            Job::Open(damage) => Done::Opened(self.open(damage)),
         }
     }
 }

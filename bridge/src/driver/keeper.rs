@@ -66,6 +66,8 @@ pub struct Keeper {
     disk: DiskThread,
     state: State,
     is_committing: bool,
+    /// The earliest time at which a store that fails reads is opened again.
+    revive_ms: Option<u64>,
     /// The runner's own store was found damaged, so it is replaced whatever it is doing.
     is_doomed: bool,
     backoff: Backoff,
@@ -103,6 +105,7 @@ impl Keeper {
             disk: DiskThread::spawn(disk).map_err(StartError::Thread)?,
             state: State::Open,
             is_committing: false,
+            revive_ms: Some(0),
             is_doomed: false,
             backoff: Backoff::new(FIRST_RETRY_MS, LONGEST_RETRY_MS),
             last_error: None,
@@ -117,7 +120,15 @@ impl Keeper {
     pub fn poll(&mut self, cx: &mut Context, now: Now) -> bool {
         while let Some(done) = self.disk.poll_done(cx) {
             match done {
-                Done::Committed(outcome) => self.committed(outcome, now),
+                Done::Committed(outcome) => {
+                    self.is_committing = false;
+                    self.note(&outcome);
+                    self.runner.handle_commit(outcome, now);
+                }
+                Done::Revived(outcome) => {
+                    self.revive_ms = Some(now.boot_ms + self.backoff.next_ms());
+                    self.note(&outcome);
+                }
                 Done::Opened(Ok(opened)) => self.state = State::Ready(opened),
                 Done::Opened(Err(error)) => self.retry_later(error.to_string(), now),
             }
@@ -126,6 +137,9 @@ impl Keeper {
             State::Open => {
                 if let Some(cause) = self.runner.damage() {
                     self.give_up_store(cause.to_owned());
+                } else if self.revival_due().is_some_and(|at| at <= now.boot_ms) {
+                    self.revive_ms = None;
+                    self.disk.start(Job::Revive);
                 }
             }
             State::Closed { .. } if self.is_doomed => {
@@ -170,7 +184,7 @@ impl Keeper {
 
     pub fn deadline(&self) -> Option<u64> {
         match self.state {
-            State::Open => self.runner.damage().map(|_| 0),
+            State::Open => self.runner.damage().map(|_| 0).or(self.revival_due()),
             State::Closed { .. } if self.is_doomed => Some(0),
             State::Closed { retry_ms } => Some(retry_ms),
             State::Opening => None,
@@ -183,7 +197,7 @@ impl Keeper {
     }
 
     pub fn health(&self, commits_fail: bool) -> Health {
-        let up = matches!(self.state, State::Open) && !commits_fail;
+        let up = matches!(self.state, State::Open) && !commits_fail && !self.reader.is_failing();
         Health { up, last_error: self.last_error.clone() }
     }
 
@@ -191,16 +205,18 @@ impl Keeper {
         self.disk.close(patience).await;
     }
 
-    fn committed(&mut self, outcome: Result<(), StoreError>, now: Now) {
-        self.is_committing = false;
-        match &outcome {
+    fn revival_due(&self) -> Option<u64> {
+        self.revive_ms.filter(|_| self.reader.is_failing())
+    }
+
+    fn note(&mut self, outcome: &Result<(), StoreError>) {
+        match outcome {
             Err(StoreError::Damaged(cause)) if matches!(self.state, State::Open) => {
                 self.give_up_store(cause.clone());
             }
             Err(error) => self.note_error(error.to_string()),
             Ok(()) => {}
         }
-        self.runner.handle_commit(outcome, now);
     }
 
     fn give_up_store(&mut self, cause: String) {

@@ -81,6 +81,9 @@ impl CloudIntentWorkflowRunner {
             meta.clock_offset = meta.written_at;
         }
         let mut runner = Self { workflows, ..Self::new(config, catalog, boot, now, meta) };
+        if runner.state_lost {
+            runner.env.ledger.want(Urgency::Now, runner.env.now);
+        }
         for workflow in
             runner.workflows.iter_mut().filter(|it| has_rebooted && !it.body_use().only_awaits_time)
         {
@@ -99,6 +102,8 @@ impl CloudIntentWorkflowRunner {
 
     fn new(config: Config, catalog: Arc<Catalog>, boot: Boot, now: Now, mut meta: Meta) -> Self {
         meta.boot_id = boot.boot_id;
+        meta.state_lost |= boot.state_lost;
+        let state_lost = meta.state_lost;
         let mut port = Port::default();
         port.next_id = FIRST_CALL_ID + boot.nonce % (1 << 30);
         let env = Env {
@@ -125,7 +130,7 @@ impl CloudIntentWorkflowRunner {
             handed_over: VecDeque::new(),
             nonce: boot.nonce,
             created: 0,
-            state_lost: boot.state_lost,
+            state_lost,
         }
     }
 

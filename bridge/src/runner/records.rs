@@ -37,6 +37,8 @@ pub struct Meta {
     /// The newest `issued_at_ms` of a command to move or stop, and when it came.
     pub body_command: Option<(u64, u64)>,
     pub last_user_stop: Option<u64>,
+    /// This store replaced a damaged one, and no `hello` has said so yet.
+    pub state_lost: bool,
 }
 
 /// Finished workflows are numbered in order, so that the oldest can be forgotten.

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use redb::{BackendError, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
@@ -45,7 +46,8 @@ impl Database {
     }
 
     pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
-        guarded(|| Ok(Snapshot(self.redb()?.begin_read()?.open_table(RECORDS)?)))
+        let records = guarded(|| Ok(self.redb()?.begin_read()?.open_table(RECORDS)?))?;
+        Ok(Snapshot { records, has_failed: AtomicBool::new(false) })
     }
 
     pub fn write(&self, changes: &Changes, epoch: Epoch) -> Result<(), StoreError> {
@@ -89,11 +91,14 @@ impl Drop for Database {
 }
 
 /// The records at one checkpoint. Reading it never waits for a later one.
-pub struct Snapshot(ReadOnlyTable<&'static [u8], &'static [u8]>);
+pub struct Snapshot {
+    records: ReadOnlyTable<&'static [u8], &'static [u8]>,
+    has_failed: AtomicBool,
+}
 
 impl Snapshot {
     pub fn get(&self, key: &[u8]) -> Result<Option<Arc<[u8]>>, StoreError> {
-        guarded(|| self.0.get(key)?.map(|sealed| unseal(key, sealed.value())).transpose())
+        self.read(|| self.records.get(key)?.map(|sealed| unseal(key, sealed.value())).transpose())
     }
 
     /// Visits the records with `from <= key < until` for as long as `visit` returns true.
@@ -103,8 +108,8 @@ impl Snapshot {
         until: &[u8],
         mut visit: impl FnMut(Key, Arc<[u8]>) -> bool,
     ) -> Result<(), StoreError> {
-        guarded(|| {
-            for record in self.0.range(from..until)? {
+        self.read(|| {
+            for record in self.records.range(from..until)? {
                 let (key, sealed) = record?;
                 if !visit(key.value().to_vec(), unseal(key.value(), sealed.value())?) {
                     break;
@@ -112,6 +117,15 @@ impl Snapshot {
             }
             Ok(())
         })
+    }
+
+    /// After one failed read, redb refuses all others until it is opened again.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Ordering::Relaxed)
+    }
+
+    fn read<T>(&self, read: impl FnOnce() -> Result<T, redb::Error>) -> Result<T, StoreError> {
+        guarded(read).inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))
     }
 }
 

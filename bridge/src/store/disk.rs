@@ -14,7 +14,7 @@ pub(super) const DATABASE: &str = "data.redb";
 pub struct DiskStore {
     journal: Journal,
     database_path: PathBuf,
-    /// `None` after a failure, from which redb recovers only by being opened again.
+    /// `None` while it cannot be opened again after a failure.
     database: Option<Database>,
     reader: Reader,
     /// After a failed write, what the files hold is unknown until a checkpoint has succeeded.
@@ -70,6 +70,16 @@ impl DiskStore {
         Ok(())
     }
 
+    /// Opens the database again, which is redb's only way back from an I/O error.
+    pub fn revive(&mut self) -> Result<(), StoreError> {
+        self.reader.set_checkpoint(None);
+        self.database = None;
+        let database = Database::open(&self.database_path)?;
+        self.reader.set_checkpoint(Some(database.snapshot()?));
+        self.database = Some(database);
+        Ok(())
+    }
+
     /// Empties the journal into the database.
     pub fn close(mut self) -> Result<(), StoreError> {
         if self.journal.is_empty() && !self.is_in_doubt { Ok(()) } else { self.checkpoint() }
@@ -77,28 +87,20 @@ impl DiskStore {
 
     fn checkpoint(&mut self) -> Result<(), StoreError> {
         self.is_in_doubt = true;
-        let database = match self.database.take() {
-            Some(database) => database,
-            None => self.reopen_database()?,
-        };
+        if self.database.is_none() {
+            self.revive()?;
+        }
+        let database = self.database.as_ref().ok_or_else(StoreError::not_open)?;
         if let Err(error) = database.write(&self.reader.recent(), self.journal.epoch().next()) {
-            self.reader.set_checkpoint(None);
-            drop(database);
             // Reads go on if it opens; if not, the next commit tries again.
-            self.database = self.reopen_database().ok();
+            let _ = self.revive();
             return Err(error);
         }
-        self.reader.set_checkpoint(Some(self.database.insert(database).snapshot()?));
+        self.reader.set_checkpoint(Some(database.snapshot()?));
         self.journal.begin_next_epoch()?;
         self.reader.forget_recent();
         self.is_in_doubt = false;
         Ok(())
-    }
-
-    fn reopen_database(&self) -> Result<Database, StoreError> {
-        let database = Database::open(&self.database_path)?;
-        self.reader.set_checkpoint(Some(database.snapshot()?));
-        Ok(database)
     }
 }
 

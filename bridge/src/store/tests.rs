@@ -149,6 +149,23 @@ fn a_changed_value_is_never_returned() {
 }
 
 #[test]
+fn reads_come_back_after_a_failed_one() {
+    let home = tempdir().unwrap();
+    let (mut store, _) = open(&home);
+    let large = vec![7; CAPACITY];
+    ["a", "b"].iter().for_each(|key| store.commit(put(key, &large, true)).unwrap());
+    store.commit(put("c", b"3", true)).unwrap();
+    let whole = fs::read(file(&home, DATABASE)).unwrap();
+    fs::write(file(&home, DATABASE), "").unwrap();
+    assert!(store.reader().get(b"a").is_err());
+    fs::write(file(&home, DATABASE), whole).unwrap();
+    assert!(store.reader().is_failing());
+    store.revive().unwrap();
+    assert_eq!(keys(&store), ["a", "b", "c"]);
+    assert!(!store.reader().is_failing());
+}
+
+#[test]
 fn a_batch_larger_than_the_journal_is_stored() {
     let home = crashed_store(true);
     let large = vec![7; 2 * CAPACITY];

@@ -25,6 +25,11 @@ struct View {
 }
 
 impl Reader {
+    /// Whether reads will fail until [`DiskStore::revive`](super::DiskStore::revive) succeeds.
+    pub fn is_failing(&self) -> bool {
+        self.view().checkpoint.as_ref().is_none_or(Snapshot::has_failed)
+    }
+
     pub(super) fn apply(&self, changes: Changes) {
         let mut view = self.view();
         for (key, value) in changes {

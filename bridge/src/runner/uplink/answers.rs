@@ -9,6 +9,7 @@ use crate::contract::{
     json_len, limits,
 };
 use crate::runner::CloudIntentWorkflowRunner;
+use crate::runner::ledger::Urgency;
 use crate::runner::port::Purpose;
 
 /// How long `hello` waits for DeviceAgent to say what it has.
@@ -149,6 +150,9 @@ impl CloudIntentWorkflowRunner {
             workflows: self.statuses(false),
             state_lost: self.state_lost,
         };
+        if std::mem::take(&mut self.env.meta.state_lost) {
+            self.env.ledger.want(Urgency::Lazy, self.env.now);
+        }
         // Nothing may go before `hello`, however full the queue is.
         let text = Upstream::Hello(hello).to_json();
         self.answers.queue_bytes += text.len();

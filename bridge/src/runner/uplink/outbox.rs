@@ -161,12 +161,7 @@ impl Outbox {
         storage: &dyn Storage,
     ) -> Option<Outgoing> {
         while self.read.is_empty() {
-            if self.resend_budget > 0 && !self.resending.is_empty() {
-                self.resending.start = self.read_ahead(self.resending.clone(), ledger, storage);
-                self.resend_budget = self.resend_budget.saturating_sub(READ_AHEAD);
-            } else if self.cursor < self.stored_end {
-                self.cursor = self.read_ahead(self.cursor..self.stored_end, ledger, storage);
-            } else {
+            if self.read_more(ledger, storage).is_none() {
                 return ledger.error.as_ref().and_then(|_| self.poll_unstored());
             }
         }
@@ -193,14 +188,32 @@ impl Outbox {
         })
     }
 
-    /// Gives the position to go on from. What cannot be read now is left to the next resend.
-    fn read_ahead(&mut self, range: Range<u64>, ledger: &mut Ledger, storage: &dyn Storage) -> u64 {
+    /// `None` if there is no more, or none that can be read now: skipping would break the order.
+    fn read_more(&mut self, ledger: &mut Ledger, storage: &dyn Storage) -> Option<()> {
+        if self.resend_budget > 0 && !self.resending.is_empty() {
+            self.resending.start = self.read_ahead(self.resending.clone(), ledger, storage)?;
+            self.resend_budget = self.resend_budget.saturating_sub(READ_AHEAD);
+        } else if self.cursor < self.stored_end {
+            self.cursor = self.read_ahead(self.cursor..self.stored_end, ledger, storage)?;
+        } else {
+            return None;
+        }
+        Some(())
+    }
+
+    /// Gives the position to go on from.
+    fn read_ahead(
+        &mut self,
+        range: Range<u64>,
+        ledger: &mut Ledger,
+        storage: &dyn Storage,
+    ) -> Option<u64> {
         let found = storage.scan(&event_key(range.start), &event_key(range.end), READ_AHEAD);
-        let found = found.inspect_err(|error| ledger.note(error)).unwrap_or_default();
+        let found = found.inspect_err(|error| ledger.note(error)).ok()?;
         let next = found.get(READ_AHEAD - 1).map_or(range.end, |(key, _)| event_position(key) + 1);
         let unacknowledged =
             found.into_iter().filter(|(key, _)| ledger.unwritten(key) != Some(&None));
         self.read.extend(unacknowledged.map(|(key, stored)| (event_position(&key), stored)));
-        next
+        Some(next)
     }
 }
