@@ -1,0 +1,97 @@
+//! The `a1-bridge` command.
+
+mod catalog;
+mod check;
+mod files;
+mod run;
+mod schema;
+
+use std::io::{ErrorKind, stdout};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+/// Runs the cloud's workflows on the A1 robot's TaskManager, durably and at most once.
+#[derive(Parser)]
+#[command(name = "a1-bridge", version, after_help = EXAMPLES)]
+enum Command {
+    /// Admit a plan without running it: print the calls it would make, or why not
+    Check(check::Args),
+    /// Run the bridge as a host process
+    Run(run::Args),
+    /// Run the TaskManager simulator
+    Sim(a1_sim::Args),
+    /// Report what a TaskManager supports, with reads only
+    Probe(run::ProbeArgs),
+    /// List the capabilities that the cloud can ask for
+    Catalog(catalog::Args),
+    /// Print the JSON Schema of one direction of a protocol
+    Schema(schema::Args),
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  a1-bridge demo                                 go to 거실, clean it, go to 안방
+  a1-bridge console                              the same in a browser, with faults to try
+  a1-bridge check plan.json                      see what a plan would do
+  a1-bridge sim --listen unix:/tmp/a1.sock       a robot to run against
+  a1-bridge run --config bridge.toml             connect it to your cloud
+  a1-bridge scenario my-scenarios/               run scenario files in virtual time";
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    start_logging(if matches!(command, Command::Run(_)) { "info" } else { "error" });
+    match execute(command) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        // Whoever was reading, such as `head`, has had enough.
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|it: &std::io::Error| it.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::FAILURE
+        }
+        Err(error) => {
+            eprintln!("a1-bridge: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// False if the command worked and its answer is no.
+fn execute(command: Command) -> anyhow::Result<bool> {
+    match command {
+        Command::Check(args) => check::run(&args),
+        Command::Run(args) => block_on(run::run(args)).map(|()| true),
+        Command::Sim(args) => block_on(a1_sim::run(args)).map(|()| true),
+        Command::Probe(args) => block_on(run::probe(args)),
+        Command::Catalog(args) => catalog::run(&args).map(|()| true),
+        Command::Schema(args) => schema::run(&args).map(|()| true),
+        Command::Completions { shell } => {
+            use clap_complete::Generator;
+            let mut command = Command::command().bin_name("a1-bridge");
+            command.build();
+            shell.try_generate(&command, &mut stdout())?;
+            Ok(true)
+        }
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A name lookup cannot be interrupted, and must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn start_logging(default_level: &str) {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(default_level))
+        .init();
+}

@@ -1,0 +1,58 @@
+//! `run` and `probe`, which take the bridge's settings.
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use a1_bridge::{Bridge, Endpoint, Platform, Settings};
+use anyhow::ensure;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Logs go to standard error; RUST_LOG=debug shows more.\n\nExample:\n  a1-bridge run --config examples/bridge.toml"
+)]
+pub struct Args {
+    /// The settings, in TOML
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with 1 if the bridge could not work with it.\n\nExample:\n  a1-bridge probe --config examples/bridge.toml"
+)]
+pub struct ProbeArgs {
+    /// The settings, in TOML
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let settings = Settings::load(&args.config)?;
+    let is_on_host = !matches!(settings.device.endpoint, Endpoint::Binder);
+    ensure!(
+        is_on_host,
+        "{}: device.endpoint: \"binder\" exists only on the robot",
+        args.config.display()
+    );
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (bridge, handle) = Bridge::open(settings, Platform::default())?;
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => handle.stop(),
+            _ = interrupt.recv() => handle.stop(),
+        }
+    });
+    Ok(tokio::spawn(bridge.run()).await?)
+}
+
+pub async fn probe(args: ProbeArgs) -> anyhow::Result<bool> {
+    let report = a1_bridge::probe(&Settings::load(&args.config)?).await?;
+    let text = if args.json { serde_json::to_string_pretty(&report)? } else { report.to_string() };
+    writeln!(stdout(), "{}", text.trim_end())?;
+    Ok(report.is_compatible())
+}

@@ -1,0 +1,75 @@
+//! `schema`: the JSON Schemas of both protocols, from the types that read and write them.
+
+use std::io::{Write, stdout};
+
+use a1_bridge::contract::{
+    CallArgs, CloudMessage, DeviceInfo, DeviceLine, Plan, TaskList, TaskReport, Upstream,
+};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  a1-bridge schema bridge-to-cloud")]
+pub struct Args {
+    /// Who sends the messages to whom
+    direction: Direction,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Direction {
+    CloudToBridge,
+    BridgeToCloud,
+    BridgeToDevice,
+    DeviceToBridge,
+}
+
+/// A message from the cloud.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum FromCloud {
+    Typed(CloudMessage),
+    #[schemars(schema_with = "lambda_response")]
+    LambdaResponse(Plan),
+}
+
+fn lambda_response(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "description": "A plan with no `type`, as a Lambda function returns it.",
+        "allOf": [generator.subschema_for::<Plan>()],
+        "required": ["device_task_requests"],
+        "not": {"required": ["type"]},
+    })
+}
+
+/// A call to the TaskManager.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct CallLine {
+    /// Its reply echoes this.
+    id: u64,
+    #[serde(flatten)]
+    call: CallArgs,
+}
+
+fn device_line() -> Schema {
+    let mut generator = SchemaGenerator::default();
+    // The shapes of `ok` depend on the call, so they are given as definitions.
+    generator.subschema_for::<(TaskReport, TaskList, DeviceInfo)>();
+    let mut schema = generator.into_root_schema_for::<DeviceLine>();
+    let forms = [&["id", "ok"][..], &["id", "error"], &["event"], &["context"]];
+    schema.insert(
+        "anyOf".to_owned(),
+        forms.iter().map(|keys| serde_json::json!({"required": keys})).collect(),
+    );
+    schema
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let schema = match args.direction {
+        Direction::CloudToBridge => schema_for!(FromCloud),
+        Direction::BridgeToCloud => schema_for!(Upstream),
+        Direction::BridgeToDevice => schema_for!(CallLine),
+        Direction::DeviceToBridge => device_line(),
+    };
+    Ok(writeln!(stdout(), "{:#}", schema.as_value())?)
+}
