@@ -15,12 +15,14 @@ use clap::{CommandFactory, Parser};
 #[derive(Parser)]
 #[command(name = "a1-bridge", version, after_help = EXAMPLES)]
 enum Command {
+    /// Run the development cloud and its web console, with a simulated robot
+    Console(a1_console::Args),
     /// Admit a plan without running it: print the calls it would make, or why not
     Check(check::Args),
     /// Run the bridge as a host process
     Run(run::Args),
     /// Run the TaskManager simulator
-    Sim(a1_sim::Args),
+    Sim(a1_console::fleet::Args),
     /// Report what a TaskManager supports, with reads only
     Probe(run::ProbeArgs),
     /// List the capabilities that the cloud can ask for
@@ -67,9 +69,13 @@ fn main() -> ExitCode {
 /// False if the command worked and its answer is no.
 fn execute(command: Command) -> anyhow::Result<bool> {
     match command {
+        Command::Console(args) => {
+            let catalog = files::load_catalog(args.catalog.as_deref())?;
+            block_on(a1_console::run(args, catalog)).map(|()| true)
+        }
         Command::Check(args) => check::run(&args),
         Command::Run(args) => block_on(run::run(args)).map(|()| true),
-        Command::Sim(args) => block_on(a1_sim::run(args)).map(|()| true),
+        Command::Sim(args) => block_on(a1_console::fleet::run(args)).map(|()| true),
         Command::Probe(args) => block_on(run::probe(args)),
         Command::Catalog(args) => catalog::run(&args).map(|()| true),
         Command::Schema(args) => schema::run(&args).map(|()| true),

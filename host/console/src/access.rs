@@ -16,7 +16,6 @@ pub(crate) enum Access {
     /// A loopback `Host`, which a rebound DNS name cannot give.
     Loopback,
     /// This bearer token, under any `Host`.
-    #[cfg_attr(not(test), expect(dead_code))]
     Token(Arc<str>),
 }
 

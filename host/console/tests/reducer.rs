@@ -81,6 +81,11 @@ fn a_goal_completes_only_with_the_workflows_last_event() {
 }
 
 #[test]
+fn a_plan_without_steps_waits_for_no_event() {
+    assert_eq!(goal(&running(&[])).state, GoalState::Completed);
+}
+
+#[test]
 fn an_arrival_that_was_only_reported_does_not_achieve_the_goal() {
     let mut robot = running(&["a"]);
     hear(&mut robot, event(1, "COMPLETED", Some("a"), json!({"evidence": "reported"})));

@@ -121,6 +121,8 @@ pub struct Goal {
     intent: Intent,
     unanswered: Vec<Unanswered>,
     admitted: bool,
+    /// The robot accepted a plan from this cloud.
+    planned: bool,
     paused: bool,
     rejection: Option<Receipt>,
     steps: Vec<Step>,
@@ -157,6 +159,8 @@ impl Goal {
             _ if !self.admitted && self.rejection.is_some() => GoalState::Rejected,
             // A cancel that came before any plan.
             _ if !self.admitted => GoalState::Cancelled,
+            // A cloud-only turn, of which the robot has nothing to say.
+            _ if self.planned && self.steps.is_empty() => GoalState::Completed,
             _ if self.unanswered.iter().any(is_replan) => GoalState::Replanning,
             (_, Some(event)) if asks_user(event) => GoalState::WaitingUser,
             (_, Some(_)) => GoalState::Replanning,
@@ -273,7 +277,7 @@ impl Goal {
 
     /// False if the plan brought nothing new.
     fn admit(&mut self, plan: &Plan, intent: Intent) -> bool {
-        self.admitted = true;
+        (self.admitted, self.planned) = (true, true);
         self.intent.utterance = self.intent.utterance.take().or(intent.utterance);
         self.intent.desired_effects = intent.desired_effects.or(self.intent.desired_effects.take());
 

@@ -1,0 +1,87 @@
+"""Measures a fleet on loopback: connecting, a workflow each, and a restart of the cloud."""
+
+import argparse
+import json
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+Robot = dict[str, Any]
+
+PLAN = [
+    {"cloud_step_id": "go", "capability": "move", "params": {"position": "안방"}},
+    {"cloud_step_id": "home", "capability": "return_to_station", "depends_on": ["go"]},
+]
+PATIENCE_S = 180
+
+
+def call(address: str, path: str, body: object = None) -> Any:
+    data = None if body is None else json.dumps(body).encode()
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(f"http://{address}/api/{path}", data, headers)
+    with urllib.request.urlopen(request) as response:
+        return json.load(response)
+
+
+def wait_for_all(address: str, count: int, is_done: Callable[[Robot], object]) -> list[Robot]:
+    deadline = time.monotonic() + PATIENCE_S
+    while len(done := list(filter(is_done, call(address, "robots")))) < count:
+        if time.monotonic() > deadline:
+            raise SystemExit(f"only {len(done)} of {count} robots after {PATIENCE_S} s")
+        time.sleep(0.25)
+    return done
+
+
+def report_connections(what: str, address: str, count: int, since: float) -> list[Robot]:
+    robots = wait_for_all(address, count, lambda robot: robot["connected_at_ms"])
+    times = sorted(robot["connected_at_ms"] / 1000 - since for robot in robots)
+    peak = max(sum(start <= at < start + 1 for at in times) for start in times)
+    spread = f"first {times[0]:.1f} s, median {times[count // 2]:.1f} s, last {times[-1]:.1f} s"
+    print(f"{what}: {spread}; at most {peak} in one second", flush=True)
+    return robots
+
+
+def measure(binary: str, count: int, outage: float, stack: ExitStack) -> None:
+    def start(*args: str, stdout: int) -> subprocess.Popen[str]:
+        process = stack.enter_context(subprocess.Popen([binary, *args], stdout=stdout, text=True))
+        stack.callback(process.terminate)
+        return process
+
+    def start_cloud(address: str) -> tuple[subprocess.Popen[str], str]:
+        cloud = start("console", "--no-sim", "--listen", address, stdout=subprocess.PIPE)
+        assert cloud.stdout
+        return cloud, cloud.stdout.readline().split("/")[2]
+
+    cloud, address = start_cloud("127.0.0.1:0")
+    since = time.time()
+    options = ["--fleet", str(count), "--cloud", f"ws://{address}/bridge", "--speed", "10"]
+    fleet = start("sim", *options, stdout=subprocess.DEVNULL)
+    robots = report_connections("start", address, count, since)
+
+    since = time.time()
+    for robot in robots:
+        call(address, "plan", {"robot": robot["id"], "text": json.dumps(PLAN)})
+    wait_for_all(address, count, lambda it: [g["state"] for g in it["goals"]] == ["completed"])
+    print(f"a workflow each: {time.time() - since:.1f} s")
+
+    cloud.kill()
+    time.sleep(outage)
+    start_cloud(address)
+    report_connections(f"after {outage:g} s without a cloud", address, count, time.time())
+    for line in Path(f"/proc/{fleet.pid}/status").read_text().splitlines():
+        if line.startswith(("VmHWM", "Threads")):
+            print("fleet", *line.split())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", help="a1-bridge")
+    parser.add_argument("--robots", type=int, default=1000)
+    parser.add_argument("--outage", type=float, default=10, help="seconds")
+    args = parser.parse_args()
+    with ExitStack() as stack:
+        measure(args.binary, args.robots, args.outage, stack)

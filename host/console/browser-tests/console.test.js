@@ -1,0 +1,214 @@
+import assert from "node:assert/strict";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { get } from "node:http";
+import { spawnSync } from "node:child_process";
+import { tmpdir } from "node:os";
+import { test } from "node:test";
+
+import { open, start } from "./harness.js";
+
+const move = (id, position, ...after) => ({
+  cloud_step_id: id,
+  capability: "move",
+  params: { position },
+  depends_on: after,
+});
+
+// Cleaning that outlasts any test, so that nothing races against its end.
+const LONG_PLAN = [
+  {
+    cloud_step_id: "clean",
+    capability: "clean",
+    params: { position: "거실", cleanMinTimeMs: 14_400_000 },
+  },
+  move("leave", "안방", "clean"),
+];
+
+async function ready(t, speed) {
+  const app = await open(t, "--speed", `${speed}`);
+  await app.see("#link", "connected");
+  await app.see("#verdict", "Passes admission");
+  return app;
+}
+
+async function cleaning(t, speaker) {
+  const app = await ready(t, 20);
+  if (speaker) await app.page.selectOption("#speaker", speaker);
+  await app.write(LONG_PLAN);
+  await app.click("Send");
+  await app.see("#doing", "Purifying 거실");
+  return app;
+}
+
+test("walkthrough 2 runs to its end, started from the keyboard", async (t) => {
+  const { page, see, goalIs, shoot } = await ready(t, 100);
+  await shoot("draft");
+  while (!(await page.locator("#send:focus").count())) await page.keyboard.press("Tab");
+  await page.keyboard.press("Enter");
+  await goalIs("completed");
+  assert.deepEqual(
+    await page.locator(".step .badge").allTextContents(),
+    Array(3).fill("completed"),
+  );
+  await see("#proof", "Evidence for 3 of 3 effects");
+  await see("#doing", "In 안방");
+  await see("#timeline summary", /step_3.*opened by step_2/);
+  await see("#timeline summary", /step_3.*physical evidence/);
+  await see('[data-source="location"]', "안방");
+  await shoot("completed");
+  await page.getByLabel("Show dropped events").check();
+  await see("#timeline .dropped", /QUEUED.*not on the allowlist/);
+});
+
+test("a blocked path opens a decision, and a replan ends it", async (t) => {
+  const { see, click, goalIs, stepIs, write, shoot } = await ready(t, 100);
+  await click("Block the path");
+  await see("#floor .blocked", "안방");
+  await click("Send");
+  await stepIs("step_3", "blocked");
+  await see(".card .spoken", /안방.*막/);
+  await see(".card", /Failure codePATH_BLOCKED.*Failed stepstep_3.*Next action[A-Z_]+/);
+  await shoot("blocked");
+
+  await write([{ ...move("step_4", "작은방"), purpose: "작은방 이동" }]);
+  await click("Replan");
+  await goalIs("completed");
+  await see('[data-step="step_3"].retired');
+  await see("#proof", "Replans 1 of 3");
+  await see("#doing", "In 작은방");
+  await shoot("replanned");
+});
+
+test("trying again spends the replan budget, and then the goal fails", async (t) => {
+  const { see, click, goalIs, write } = await ready(t, 100);
+  await click("Block the path");
+  await write([move("go", "주방"), move("on", "안방", "go")]);
+  await click("Send");
+  for (const used of [0, 1, 2]) {
+    await see("#proof", `Replans ${used} of 3`);
+    await click("Try again");
+  }
+  await goalIs("failed");
+  await see(".card", "The replan budget is spent");
+});
+
+test("pause, resume and cancel reach the robot", async (t) => {
+  const { see, click, goalIs, stepIs, shoot } = await cleaning(t);
+  await see("#queues .live", "1 running");
+  await shoot("running");
+  await click("Pause");
+  await see("#doing", "Paused in 거실");
+  await goalIs("waiting user");
+  await click("Resume");
+  await see("#doing", "Purifying");
+  await click("Cancel");
+  await goalIs("cancelled");
+  await stepIs("leave", "cancelled");
+  await see("#doing", /^In 거실/);
+  await shoot("cancelled");
+});
+
+test("an admission error shows at its step as it is typed", async (t) => {
+  const { page, see, click, goalIs, stepIs, write, shoot } = await ready(t, 10);
+  await write([move("first", "거실"), move("second", "옥상", "first")]);
+  await see("#verdict", /position_not_found.*second/);
+  await stepIs("second", "rejected");
+  const marked = (await page.locator("#backdrop .faulty").allTextContents()).join("");
+  assert.deepEqual(JSON.parse(marked), move("second", "옥상", "first"));
+  await click("Send");
+  await goalIs("rejected");
+  await see(".card .spoken", "옥상");
+  await shoot("rejected");
+  await page.fill("#plan", '[\n{"oops"}\n]');
+  await see("#backdrop .faulty", "oops");
+});
+
+test("markup in a room's name and in a plan stays text", async (t) => {
+  const { page, see, click, goalIs, write, happen, shoot } = await ready(t, 100);
+  const markup = "<img src=x onerror=alert(1)>";
+  await happen({ do: "rename_room", room: "안방", name: markup });
+  await happen({ do: "block_path", room: markup });
+  await see("#floor text", markup);
+  await write({
+    utterance: markup,
+    device_task_requests: [{ ...move(markup, markup), purpose: markup }],
+  });
+  await see("#verdict", "Passes admission: 1 step");
+  await click("Send");
+  for (const place of ["#goal", ".step", ".card", "#timeline"]) await see(place, markup);
+  await shoot("markup");
+  await click("Block the path");
+  await goalIs("completed");
+  for (const place of ["#doing", "#context"]) await see(place, markup);
+  assert.equal(await page.locator("main img").count(), 0);
+});
+
+test("another speaker may not replan the owner's workflow", async (t) => {
+  const { page, see, click, write } = await cleaning(t, "user_001, identified");
+  await page.selectOption("#speaker", "user_002, identified");
+  await write([move("other", "주방")]);
+  await click("Replan");
+  await see(".card", "OWNER_MISMATCH");
+});
+
+test("a workflow outlives its link and its bridge, and the stop button ends it", async (t) => {
+  const { page, see, click, goalIs } = await cleaning(t);
+  const connections = page.locator("#timeline .badge", { hasText: "connected" });
+  await click("Drop the link");
+  await connections.nth(0).waitFor();
+  await click("Restart the bridge");
+  await connections.nth(1).waitFor();
+  await goalIs("active");
+  await click("Stale the air sensor");
+  await see('[data-source="air_quality"]', /stale.*unusable/);
+  await click("Drain the battery");
+  await see("#timeline", "LOW_BATTERY");
+  await click("Carry on");
+  await click("Press stop");
+  await goalIs("cancelled");
+  await see(".card", "Stopped on the robot");
+});
+
+test("a restarted DeviceAgent leaves the outcome unknown", async (t) => {
+  const { see, click, goalIs } = await cleaning(t);
+  await click("Restart DeviceAgent");
+  await see(".card", "OUTCOME_UNKNOWN");
+  await click("Return to the station");
+  await goalIs("completed");
+  await see("#doing", "On the station");
+});
+
+test("with a token and no simulator, it serves a bridge from elsewhere", async (t) => {
+  const directory = await mkdtemp(`${tmpdir()}/a1-`);
+  t.after(() => rm(directory, { recursive: true }));
+  const token = `${directory}/token`;
+  await writeFile(token, "\ufeffsecret\r\n");
+  const { page, url, see, click, goalIs, shoot } = await open(t, "--no-sim", "--token-file", token);
+  await see("#notice", "#token=");
+  await page.goto(`${url}/#token=secret`);
+  await see("#robot-kind", "Waiting for a bridge");
+
+  const cloud = `${url.replace("http", "ws")}/bridge`;
+  await start(t, "sim", "--fleet", "1", "--cloud", cloud, "--token-file", token, "--speed", "200");
+  await see("#floor", "작은방");
+  await click("Send");
+  await goalIs("completed");
+  await see("#drops", "not on the allowlist");
+  assert.ok(await page.locator("#press-stop").isDisabled());
+  await shoot("remote");
+});
+
+test("it refuses a foreign Host or Origin, and other addresses without a token", async (t) => {
+  const { url } = await open(t, "--no-sim");
+  const status = (path, headers) =>
+    new Promise((resolve) => get(url + path, { headers }, (it) => resolve(it.resume().statusCode)));
+  for (const path of ["/", "/api/state"]) {
+    assert.equal(await status(path, {}), 200);
+    assert.equal(await status(path, { host: "site.example" }), 403);
+    assert.equal(await status(path, { origin: "https://site.example" }), 403);
+  }
+  const args = ["console", "--no-sim", "--listen", "0.0.0.0:0"];
+  const refused = spawnSync(process.env.A1_BRIDGE, args, { encoding: "utf8", timeout: 30_000 });
+  assert.match(refused.stderr, /needs --token-file/);
+  assert.notEqual(refused.status, 0);
+});

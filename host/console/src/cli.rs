@@ -1,0 +1,114 @@
+//! `a1-bridge console`.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use a1_bridge::Catalog;
+use a1_sim::Home;
+use anyhow::{Context, ensure};
+
+use crate::access::Access;
+use crate::api::{self, Console, SIMULATED_ID};
+use crate::{Cloud, SimulatedRobot, Uplink, cloud, page, until_interrupted};
+
+/// Run the development cloud and its web console, with a simulated robot
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Where the page and /bridge are served; port 0 takes a free one
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8700")]
+    pub listen: SocketAddr,
+    /// Holds the token that browsers and bridges must show; needed off loopback
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Start no simulated robot, and wait for a bridge to connect
+    #[arg(long, conflicts_with_all = ["speed", "home"])]
+    pub no_sim: bool,
+    /// How many times as fast as a real robot
+    #[arg(long, value_name = "N", default_value_t = 10.0)]
+    pub speed: f64,
+    /// A home file, instead of the four default rooms
+    #[arg(long, value_name = "FILE")]
+    pub home: Option<PathBuf>,
+    /// A site catalog, for the simulated robot's bridge and the editor's checks
+    #[arg(long, value_name = "FILE")]
+    pub catalog: Option<PathBuf>,
+}
+
+/// Serves until the process is interrupted. `catalog` is the one that `args` names.
+pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
+    let token = args.token_file.as_deref().map(read_token).transpose()?;
+    ensure!(
+        token.is_some() || args.listen.ip().is_loopback(),
+        "--listen {}: the console can move a robot, so off loopback it needs --token-file",
+        args.listen
+    );
+    let listener = cloud::bind(args.listen)
+        .with_context(|| format!("cannot listen on {}; --listen takes another", args.listen))?;
+    let address = reachable(listener.local_addr()?);
+    let bridge_url = format!("ws://{address}/bridge");
+
+    let mut simulated = None;
+    if !args.no_sim {
+        ensure!(
+            address.ip().is_loopback(),
+            "--listen {address}: the simulated robot needs loopback; use 0.0.0.0 or --no-sim"
+        );
+        let home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
+        let uplink = Uplink { url: bridge_url.clone(), token_file: args.token_file, ca_file: None };
+        simulated = Some(
+            SimulatedRobot::start_with_catalog(
+                SIMULATED_ID,
+                &uplink,
+                home,
+                args.speed,
+                args.catalog,
+            )
+            .await?,
+        );
+    }
+
+    // The page's own files hold no secret, and a browser cannot send a token for them.
+    let files = axum::Router::new().fallback(page::file);
+    let (access, files, fragment) = match token {
+        Some(token) => (Access::Token(token), files, "#token=YOUR_TOKEN"),
+        None => (Access::Loopback, Access::Loopback.guard(files), ""),
+    };
+    let cloud = Cloud::default();
+    let console = Arc::new(Console {
+        cloud: cloud.clone(),
+        simulated,
+        speed: args.speed,
+        catalog,
+        bridge_url,
+    });
+    let routes = access.guard(api::routes(console.clone())).merge(files);
+    let _server = cloud.serve(listener, &access, routes)?;
+    println!("console  http://{address}/{fragment}\nbridges  {}", console.bridge_url);
+
+    until_interrupted().await?;
+    if let Some(robot) = &console.simulated {
+        robot.stop().await;
+    }
+    Ok(())
+}
+
+fn read_token(path: &Path) -> anyhow::Result<Arc<str>> {
+    let read = || {
+        let text = std::fs::read_to_string(path)?;
+        let token = text.trim_start_matches('\u{feff}').trim();
+        let is_fit = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        ensure!(is_fit, "must hold one word of printable ASCII");
+        Ok(token.into())
+    };
+    read().with_context(|| format!("token file {}", path.display()))
+}
+
+/// "Every interface" is not an address to connect to.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        let is_v4 = address.is_ipv4();
+        address.set_ip(if is_v4 { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
+}

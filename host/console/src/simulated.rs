@@ -1,0 +1,119 @@
+//! A simulator with a real bridge in front of it.
+
+use std::path::{PathBuf, absolute};
+
+use a1_bridge::{Bridge, Handle, Platform, Settings};
+use a1_sim::Home;
+use a1_sim::server::{Address, Server};
+use anyhow::Context;
+use tempfile::TempDir;
+use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
+
+/// How a bridge reaches its cloud: the `[cloud]` table of its settings.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Uplink {
+    pub url: String,
+    pub token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Uplink {
+    /// Settings would take a relative path to be in the temporary directory.
+    fn anchored(&self) -> std::io::Result<Self> {
+        let anchor = |path: &Option<PathBuf>| path.as_ref().map(absolute).transpose();
+        let (token_file, ca_file) = (anchor(&self.token_file)?, anchor(&self.ca_file)?);
+        Ok(Self { url: self.url.clone(), token_file, ca_file })
+    }
+}
+
+/// A robot in this process. Its store is in a temporary directory, which goes with it.
+pub struct SimulatedRobot {
+    settings: String,
+    bridge: Mutex<Running>,
+    simulator: Server,
+    directory: TempDir,
+}
+
+struct Running {
+    handle: Handle,
+    task: Option<JoinHandle<()>>,
+}
+
+impl Running {
+    fn start(settings: &str, directory: &TempDir) -> anyhow::Result<Self> {
+        let settings = Settings::parse(settings, directory.path())?;
+        let (bridge, handle) = Bridge::open(settings, Platform::default())?;
+        let task = tokio::spawn(bridge.run());
+        Ok(Self { handle, task: Some(task) })
+    }
+
+    async fn stop(&mut self) {
+        self.handle.stop();
+        if let Some(task) = self.task.take() {
+            task.await.ok();
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.handle.stop();
+    }
+}
+
+impl SimulatedRobot {
+    /// The robot acts `speed` times as fast as a real one.
+    pub async fn start(
+        device_id: &str,
+        uplink: &Uplink,
+        home: Home,
+        speed: f64,
+    ) -> anyhow::Result<Self> {
+        Self::start_with_catalog(device_id, uplink, home, speed, None).await
+    }
+
+    /// With a site catalog over the built-in one.
+    pub async fn start_with_catalog(
+        device_id: &str,
+        uplink: &Uplink,
+        home: Home,
+        speed: f64,
+        catalog: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
+        let directory = TempDir::with_prefix("a1-").context("cannot make a state directory")?;
+        let socket = Address::Unix(directory.path().join("sim.sock"));
+        let simulator = Server::start(&socket, home, speed).await?;
+        let mut settings = toml::toml! { device_id = device_id state_dir = "state" };
+        let endpoint = socket.to_string();
+        settings.insert("device".into(), toml::toml! { endpoint = endpoint }.into());
+        settings.insert("cloud".into(), toml::Value::try_from(uplink.anchored()?)?);
+        if let Some(catalog) = catalog {
+            settings.insert("catalog".into(), toml::Value::try_from(absolute(catalog)?)?);
+        }
+        let settings = settings.to_string();
+        let bridge = Mutex::new(Running::start(&settings, &directory)?);
+        Ok(Self { settings, bridge, simulator, directory })
+    }
+
+    pub fn simulator(&self) -> &Server {
+        &self.simulator
+    }
+
+    pub async fn bridge(&self) -> Handle {
+        self.bridge.lock().await.handle.clone()
+    }
+
+    /// Stops the bridge, and opens its store anew. The robot carries on meanwhile.
+    pub async fn restart_bridge(&self) -> anyhow::Result<()> {
+        let mut bridge = self.bridge.lock().await;
+        bridge.stop().await;
+        *bridge = Running::start(&self.settings, &self.directory)?;
+        Ok(())
+    }
+
+    /// Waits until the bridge has closed its store.
+    pub async fn stop(&self) {
+        self.bridge.lock().await.stop().await;
+    }
+}

@@ -1,0 +1,67 @@
+// Elements are built from nodes and strings, never from markup, so outside text stays text.
+
+export const byId = (id) => document.getElementById(id);
+
+const present = (children) => children.flat(3).filter((child) => child || child === 0);
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else if (name === "style") Object.assign(element.style, value);
+    else if (value !== undefined && value !== null) element.setAttribute(name, value);
+  }
+  element.append(...present(children));
+  return element;
+}
+
+export const html = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const drawn = new WeakMap();
+
+/** Redraws only when `data` has changed, which keeps focus and selection. True if it did. */
+export function draw(element, data, build) {
+  const key = JSON.stringify(data ?? null);
+  if (drawn.get(element) === key) return false;
+  drawn.set(element, key);
+  element.replaceChildren(...present([build(data)]));
+  return true;
+}
+
+/** `options` are pairs of value and label. */
+export function drawOptions(select, options, value = select.value) {
+  draw(select, options, () => options.map(([value, label]) => html("option", { value }, label)));
+  if (select.value !== value && options.some(([known]) => known === value)) select.value = value;
+}
+
+const TONES = {
+  good: "COMPLETED ACCEPTED CONNECTED",
+  live: "ACTIVE RUNNING STARTED RESUMED SUBMITTED PROGRESS",
+  warn: "BLOCKED PAUSED WAITING_USER REPLANNING SIGNAL",
+  bad: "FAILED REJECTED OFFLINE",
+};
+
+export const toneOf = (word) =>
+  Object.keys(TONES).find((tone) => TONES[tone].split(" ").includes(word.toUpperCase())) ?? "idle";
+
+export const spaced = (word) => word.toLowerCase().replaceAll("_", " ");
+
+export const badge = (word, tone = toneOf(word)) =>
+  html("span", { class: `badge ${tone}` }, spaced(word));
+
+export const code = (text) => html("code", {}, text);
+
+export const placeholder = (text) => html("p", { class: "placeholder" }, text);
+
+export const pairs = (fields) =>
+  Object.entries(fields ?? {})
+    .map(([key, value]) => `${key}=${typeof value === "object" ? JSON.stringify(value) : value}`)
+    .join(", ");
+
+export function duration(ms) {
+  if (ms < 1000) return `${ms} ms`;
+  return ms < 120_000 ? `${Math.round(ms / 1000)} s` : `${Math.round(ms / 60_000)} min`;
+}
