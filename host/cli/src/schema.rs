@@ -29,7 +29,7 @@ enum Direction {
 enum FromCloud {
     Typed(CloudMessage),
     #[schemars(schema_with = "lambda_response")]
-    LambdaResponse(Plan),
+    LambdaResponse(Box<Plan>),
 }
 
 fn lambda_response(generator: &mut SchemaGenerator) -> Schema {

@@ -1,0 +1,193 @@
+"""The bridge's figures. Each function yields rows: what, the figure, and its goal."""
+
+import json
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median, quantiles
+
+from floor import Floor
+from rig import BINARY, Rig, chain, event
+
+Row = tuple[str, str, str]
+ROUNDS = 10
+FLOOD_PER_MS = 10
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1e3:.3f} ms"
+
+
+def p99(samples: list[float]) -> float:
+    return quantiles(samples, n=100)[98]
+
+
+def against(samples: list[float], base: list[float], name: str = "floor") -> str:
+    return f"{ms(median(samples))}, {median(samples) / median(base):.2f}× {name}"
+
+
+def hand_off(folder: Path, floor: Floor, out: list[float]) -> Iterator[Row]:
+    """The floor and the bridge take turns, so that the machine's moods reach both."""
+    base: list[float] = []
+    idle_base: list[float] = []
+    settled: list[float] = []
+    first: list[float] = []
+    with Rig(folder) as rig:
+        for _ in range(ROUNDS):
+            base += floor.sample(200)
+            out += rig.play(200)[1:]
+            first += [rig.play(3)[0] for _ in range(20)]
+            idle_base += floor.sample(30, pause_s=0.005)
+            settled += rig.play(30, settle=True)[1:]
+    yield "Floor", f"{ms(median(base))}, p99 {ms(p99(base))}", ""
+    yield "Step hand-off", f"{against(out, base)}, p99 {ms(p99(out))}", "2× floor"
+    yield "Floor, after 5 ms idle", ms(median(idle_base)), ""
+    yield "Step hand-off, after 5 ms idle", against(settled, idle_base), "2× floor"
+    yield "Cloud message to first submitTask", against(first, base), "4× floor"
+
+
+def footprint(folder: Path) -> Iterator[Row]:
+    with Rig(folder) as rig:
+        for _ in range(100):
+            rig.play(3)
+        peak = rig.counter("status", "VmHWM") / 1024
+        yield "Peak RSS after 100 workflows", f"{peak:.2f} MiB", "7 MiB"
+        time.sleep(2)
+        counters = [("task/*/status", "voluntary_ctxt_switches"), ("io", "write_bytes")]
+        before = [rig.counter(*counter) for counter in counters]
+        time.sleep(10)
+        wakes, written = (rig.counter(*it) - old for it, old in zip(counters, before, strict=True))
+        yield "Idle for 10 s between pings", f"{wakes} wake-ups, {written} bytes written", "0, 0"
+
+
+def watched(folder: Path, delay_ms: int) -> dict[str, str]:
+    library = folder / "syncs.so"
+    source = Path(__file__).with_name("syncs.c")
+    subprocess.run(["cc", "-Wall", "-Werror", "-shared", "-fPIC", "-o", library, source], check=True)
+    log = {"SYNC_LOG": str(folder / "syncs"), "SYNC_DELAY_US": str(delay_ms * 1000)}
+    return {"LD_PRELOAD": str(library), **log}
+
+
+def flash(folder: Path) -> Iterator[Row]:
+    with Rig(folder, watched(folder, 0)) as rig:
+
+        def totals() -> tuple[int, int]:
+            time.sleep(1.5)
+            return (folder / "syncs").stat().st_size, rig.counter("io", "write_bytes")
+
+        for name, steps, count, settle in [
+            ("a step that runs a while, 3 to a workflow", 3, 100, True),
+            ("a step that runs a while, 100 to a workflow", 100, 3, True),
+            ("a step that ends at once, 100 to a workflow", 100, 3, False),
+        ]:
+            before = totals()
+            for _ in range(count):
+                rig.play(steps, settle)
+            syncs, written = ((new - old) / 300 for new, old in zip(totals(), before, strict=True))
+            yield f"Flash for {name}", f"{syncs:.2f} syncs, {written / 1024:.1f} KiB", "2 syncs"
+        rig.cloud.send(chain(rig.new_id(), 1))
+        task = rig.device.start(rig.device.until("submitTask"))
+        before = totals()
+        rig.device.socket.sendall((event("STARTED", task) + event("PROGRESS", task)) * 5000)
+        dropped = [new - old for new, old in zip(totals(), before, strict=True)]
+        yield "Flash for 10,000 dropped events", f"{dropped[0]} syncs, {dropped[1]} bytes", "0"
+
+
+def cancel(folder: Path, sync_ms: int) -> Iterator[Row]:
+    gaps = []
+    with Rig(folder, watched(folder, sync_ms) if sync_ms else None) as rig:
+        cloud, device, burst, is_over = rig.cloud, rig.device, [b""], threading.Event()
+
+        def flood() -> None:
+            due = time.perf_counter()
+            while not is_over.is_set():
+                device.socket.sendall(burst[0] * FLOOD_PER_MS)
+                due += 0.001
+                time.sleep(max(0, due - time.perf_counter()))
+
+        flooder = threading.Thread(target=flood)
+        flooder.start()
+        try:
+            for _ in range(200):
+                workflow = rig.new_id()
+                cloud.send(chain(workflow, 3))
+                task = device.start(device.until("submitTask"))
+                burst[0] = event("PROGRESS", task)
+                # With slow syncs, the commit of STARTED is now in flight.
+                time.sleep(0.01)
+                command = cloud.encode({"type": "cancel_workflow", "cloud_workflow_id": workflow})
+                gap, call = device.time(cloud.socket, command, "cancelTask")
+                gaps.append(gap)
+                device.reply(call, {}, event("CANCELLED", task))
+                cloud.until_event("WORKFLOW_CANCELLED")
+        finally:
+            is_over.set()
+            flooder.join()
+    name = "Cancel to cancelTask, 10,000 events/s" + (f", {sync_ms} ms syncs" if sync_ms else "")
+    yield name, f"{ms(median(gaps))}, p99 {ms(p99(gaps))}", "2 ms, p99 10 ms"
+
+
+def restart(folder: Path) -> Iterator[Row]:
+    with Rig(folder) as rig:
+        for _ in range(10_000):
+            rig.play(3)
+    times = []
+    for _ in range(5):
+        with Rig(folder) as rig:
+            times.append(rig.time_to_hello)
+            rig.play(3)
+    yield "Start to hello, 10,000 remembered, kill -9", f"{max(times) * 1e3:.0f} ms", "100 ms"
+
+
+def growth(folder: Path) -> Iterator[Row]:
+    def sample(rig: Rig, steps: int, ack: bool = True) -> list[float]:
+        return [gap for _ in range(256 // steps) for gap in rig.play(steps, ack=ack)[1:]]
+
+    def waiting(workflow: str) -> dict[str, object]:
+        plan = chain(workflow, 256)
+        for step in plan["device_task_requests"]:
+            del step["token_text"]
+            step.update(task_type="cloud_step", delayMs=3_600_000)
+        return plan
+
+    for name in ("alone", "crowded", "backlogged"):
+        (folder / name).mkdir()
+    with (
+        Rig(folder / "alone") as alone,
+        Rig(folder / "crowded") as crowded,
+        Rig(folder / "backlogged") as backlogged,
+    ):
+        for _ in range(63):
+            crowded.cloud.send(waiting(crowded.new_id()))
+            crowded.cloud.until(lambda message: message.get("status") == "accepted")
+        for _ in range(180):
+            backlogged.play(256, ack=False)
+        samples: list[list[float]] = [[], [], [], []]
+        for _ in range(ROUNDS):
+            samples[0] += sample(alone, 3)
+            samples[1] += sample(alone, 256)
+            samples[2] += sample(crowded, 3)
+            samples[3] += sample(backlogged, 3, ack=False)
+    yield "Hand-off with 256 steps", against(samples[1], samples[0], "3 steps"), "1.5×"
+    yield "Hand-off with 64 workflows", against(samples[2], samples[0], "1 workflow"), "1.5×"
+    yield "Hand-off with 92,000+ unacknowledged", against(samples[3], samples[0], "none"), "1.5×"
+
+
+def commands(folder: Path) -> Iterator[Row]:
+    def timed(*arguments: str | os.PathLike[str]) -> str:
+        times = []
+        for _ in range(11):
+            start = time.perf_counter()
+            subprocess.run([BINARY, *arguments], check=True, stdout=subprocess.DEVNULL)
+            times.append(time.perf_counter() - start)
+        return f"{median(times) * 1e3:.1f} ms"
+
+    for steps in (3, 256):
+        (folder / "plan.json").write_text(json.dumps(chain("wf", steps)))
+        yield f"check, {steps} steps", timed("check", folder / "plan.json"), ""
+    scenarios = sorted(Path("tests/scenarios").rglob("*.toml"))
+    yield "scenario, one file", timed("scenario", scenarios[0]), ""
+    yield f"scenario, {len(scenarios)} files", timed("scenario", "tests/scenarios"), "10 s"

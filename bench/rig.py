@@ -1,0 +1,181 @@
+"""A real `a1-bridge run` between a scripted cloud and a scripted TaskManager, on one thread."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from websockets.frames import Frame, Opcode
+from websockets.http11 import Request
+from websockets.server import ServerProtocol
+
+Json = dict[str, Any]
+BINARY = os.environ.get("A1_BRIDGE", "target/release/a1-bridge")
+PATIENCE_S = 60
+CONTEXT = {"map": {"rooms": [{"id": "2", "name": "거실"}]}, "cleaning": {"running": False}}
+
+
+def chain(workflow: str, steps: int, token: str = "<sk_100>(position=거실)<sk_end>") -> Json:
+    """A workflow whose every step waits for the one before."""
+    requests = [
+        {"cloud_step_id": f"s{n}", "token_text": token, "depends_on": [f"s{n - 1}"] if n else []}
+        for n in range(steps)
+    ]
+    return {"cloud_workflow_id": workflow, "device_task_requests": requests}
+
+
+def event(name: str, task: Json) -> bytes:
+    ids = {key: task[key] for key in ("request_id", "cloud_workflow_id", "cloud_step_id")}
+    result = {"outcome": "arrived", "physicalCompletionObserved": True}
+    body = {"eventName": name, "task_id": task["request_id"], "result": result, **ids}
+    return json.dumps({"event": body}).encode() + b"\n"
+
+
+class Cloud:
+    def __init__(self, listener: socket.socket) -> None:
+        self.socket = listener.accept()[0]
+        self.socket.settimeout(PATIENCE_S)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.protocol = ServerProtocol()
+        self.inbox: deque[Json] = deque()
+
+    def encode(self, message: Json) -> bytes:
+        self.protocol.send_text(json.dumps(message, ensure_ascii=False).encode())
+        return b"".join(self.protocol.data_to_send())
+
+    def send(self, message: Json) -> None:
+        self.socket.sendall(self.encode(message))
+
+    def until(self, is_wanted: Callable[[Json], bool], ack: bool = True) -> Json:
+        """Reads up to a message, and acknowledges the events on the way."""
+        fingerprints = []
+        while True:
+            while not self.inbox:
+                self._receive()
+            message = self.inbox.popleft()
+            if "event_fingerprint" in message:
+                fingerprints.append(message["event_fingerprint"])
+            if is_wanted(message):
+                for at in range(0, len(fingerprints) if ack else 0, 1000):
+                    self.send({"type": "ack", "event_fingerprints": fingerprints[at : at + 1000]})
+                return message
+
+    def until_event(self, name: str, ack: bool = True) -> Json:
+        return self.until(lambda message: message.get("eventName") == name, ack)
+
+    def _receive(self) -> None:
+        data = self.socket.recv(1 << 16)
+        if not data:
+            raise ConnectionError("the bridge closed its link")
+        self.protocol.receive_data(data)
+        for item in self.protocol.events_received():
+            if isinstance(item, Request):
+                self.protocol.send_response(self.protocol.accept(item))
+            elif isinstance(item, Frame) and item.opcode is Opcode.TEXT:
+                self.inbox.append(json.loads(bytes(item.data)))
+        self.socket.sendall(b"".join(self.protocol.data_to_send()))
+
+
+class Device:
+    def __init__(self, listener: socket.socket) -> None:
+        self.socket = listener.accept()[0]
+        self.socket.settimeout(PATIENCE_S)
+        self.lines = self.socket.makefile("rb")
+        self.read_at = 0.0
+        self.socket.sendall(json.dumps({"context": CONTEXT}).encode() + b"\n")
+
+    def until(self, name: str) -> Json:
+        """Reads up to a call, and answers the bridge's questions on the way."""
+        while True:
+            line = self.lines.readline()
+            self.read_at = time.perf_counter()
+            call: Json = json.loads(line)
+            answers: Json = {"getPlanningContext": CONTEXT, "listTasks": {"tasks": []}}
+            if call["call"] not in ("submitTask", "cancelTask"):
+                self.reply(call, answers.get(call["call"], {}))
+            if call["call"] == name:
+                return call
+
+    def reply(self, call: Json, ok: Json, then: bytes = b"") -> None:
+        self.socket.sendall(json.dumps({"id": call["id"], "ok": ok}).encode() + b"\n" + then)
+
+    def start(self, call: Json) -> Json:
+        task: Json = call["args"]
+        self.reply(call, {"task_id": task["request_id"]}, event("STARTED", task))
+        return task
+
+    def time(self, sender: socket.socket, data: bytes, name: str) -> tuple[float, Json]:
+        """From writing `data` to reading the next call of that name."""
+        written_at = time.perf_counter()
+        sender.sendall(data)
+        call = self.until(name)
+        return self.read_at - written_at, call
+
+
+class Rig:
+    def __init__(self, folder: Path, environment: dict[str, str] | None = None) -> None:
+        (folder / "device.sock").unlink(missing_ok=True)
+        with socket.create_server(("127.0.0.1", 0)) as cloud, socket.socket(socket.AF_UNIX) as dev:
+            dev.bind(str(folder / "device.sock"))
+            dev.listen()
+            cloud.settimeout(PATIENCE_S)
+            dev.settimeout(PATIENCE_S)
+            (folder / "bridge.toml").write_text(
+                'device_id = "bench"\nstate_dir = "state"\n'
+                f'[cloud]\nurl = "ws://127.0.0.1:{cloud.getsockname()[1]}/"\n'
+                f'[device]\nendpoint = "unix:{folder}/device.sock"\n'
+            )
+            started_at = time.perf_counter()
+            self.process = subprocess.Popen(
+                [BINARY, "run", "--config", folder / "bridge.toml"],
+                env={"RUST_LOG": "error", **(environment or {})},
+            )
+            self.device = Device(dev)
+            self.device.until("listTasks")
+            self.cloud = Cloud(cloud)
+        self.cloud.until(lambda message: message["type"] == "hello")
+        self.time_to_hello = time.perf_counter() - started_at
+        self.workflows = 0
+
+    def __enter__(self) -> "Rig":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def new_id(self) -> str:
+        self.workflows += 1
+        return f"wf_{self.process.pid}_{self.workflows}"
+
+    def play(self, steps: int, settle: bool = False, ack: bool = True) -> list[float]:
+        """Runs one workflow. Gives the time to its first submission, then each hand-off.
+
+        With `settle`, each task ends only after the cloud has heard that it started.
+        """
+        cloud, device, gaps = self.cloud, self.device, []
+        sender, data = cloud.socket, cloud.encode(chain(self.new_id(), steps))
+        for number in range(steps):
+            gap, call = device.time(sender, data, "submitTask")
+            gaps.append(gap)
+            if number and not settle:
+                cloud.until_event("COMPLETED", ack)
+            sender, data = device.socket, event("COMPLETED", device.start(call))
+            if settle:
+                cloud.until_event("STARTED", ack)
+        sender.sendall(data)
+        cloud.until_event("WORKFLOW_COMPLETED", ack)
+        return gaps
+
+    def counter(self, file: str, name: str) -> int:
+        """One figure of the bridge's from /proc; a thread's is summed over all threads."""
+        total = 0
+        for path in Path(f"/proc/{self.process.pid}").glob(file):
+            fields = dict(line.split(":", 1) for line in path.read_text().splitlines())
+            total += int(fields[name].split()[0])
+        return total
