@@ -11,6 +11,8 @@ use crate::contract::{CallArgs, DeviceLine, limits};
 
 /// Inputs that may wait for the bridge before their sender has to.
 const QUEUE: usize = 128;
+/// Enough for a full-sized `listTasks`. A line of tiny objects would otherwise take 80 MB.
+const PARSED_BYTES: usize = 12 * 1024 * 1024;
 
 /// Carries calls to DeviceAgent, for one connection.
 pub trait TaskManager: Send {
@@ -131,8 +133,8 @@ impl DeviceConnection {
 }
 
 pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
-    if json.len() > limits::DEVICE_MESSAGE_BYTES {
-        log::debug!("a message from DeviceAgent is too long");
+    if json.len() > limits::DEVICE_MESSAGE_BYTES || parsed_size(json) > PARSED_BYTES {
+        log::debug!("a message from DeviceAgent is too large");
         return None;
     }
     // The error's text may quote what was said in the home, so only its place is logged.
@@ -142,9 +144,32 @@ pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
     serde_json::from_slice(json).inspect_err(note).ok()
 }
 
+/// About how much memory the text takes as a `serde_json::Value`.
+fn parsed_size(json: &[u8]) -> usize {
+    let sizes = json.iter().map(|byte| match byte {
+        b'{' => 640,
+        b'[' => 128,
+        b',' => 64,
+        _ => 1,
+    });
+    sizes.sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_full_task_list_is_read_and_a_heap_of_tiny_objects_is_not() {
+        let list_of = |item: &str| {
+            let items = vec![item; (limits::DEVICE_MESSAGE_BYTES - 32) / (item.len() + 1)];
+            parse::<DeviceLine>(format!(r#"{{"ok":{{"tasks":[{}]}}}}"#, items.join(",")).as_bytes())
+        };
+        let task = r#"{"task_id":"1","request_id":"r","cloud_workflow_id":"w","cloud_step_id":"s",
+            "taskMethod":"setMoveTo","state":"COMPLETED","result":{"outcome":"arrived"}}"#;
+        assert!(list_of(task).is_some());
+        assert!(list_of(r#"{"a":0}"#).is_none());
+    }
 
     #[test]
     fn a_submission_is_withdrawn_at_its_time_out_unless_it_is_a_stop() {

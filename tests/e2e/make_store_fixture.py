@@ -1,0 +1,54 @@
+"""Writes stores/NAME.tar.xz, a store that every later release must open.
+
+Run it once for each release that changes a record: python make_store_fixture.py NAME
+"""
+
+import json
+import sys
+import tarfile
+from pathlib import Path
+
+from rig import new_rig
+from rig.plans import cancel, capability, clean, move, plan
+
+SPEAK = capability("speak", text="안녕하세요")
+FINISHED = [plan("checkpointed", SPEAK), plan("journalled", SPEAK)]
+LIVE = [
+    plan("live-delayed", {**SPEAK, "delayMs": 86_400_000}),
+    plan("live-moving", move("거실"), clean("거실"), capability("return_to_station")),
+]
+
+
+def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+def main(name: str) -> None:
+    with new_rig() as rig:
+        cloud = rig.cloud()
+        cloud.acknowledges = False
+        rig.agent()
+        bridge = rig.connected(cloud)
+        cloud.command(FINISHED[0])
+        cloud.expect(eventName="WORKFLOW_COMPLETED")
+        cloud.command(LIVE[0])
+        # A clean stop moves all of that into the database. The rest stays in the journal.
+        bridge.terminate()
+        bridge.start()
+        cloud.expect(2, type="device_context")
+        cloud.command(cancel("closed"))
+        cloud.command(FINISHED[1])
+        cloud.expect(eventName="WORKFLOW_COMPLETED", cloud_workflow_id="journalled")
+        cloud.command(LIVE[1])
+        cloud.expect(eventName="STARTED", cloud_workflow_id="live-moving")
+        bridge.kill()
+
+        events = rig.home / "events.json"
+        events.write_text(json.dumps(cloud.events()))
+        with tarfile.open(Path(__file__).parent / f"stores/{name}.tar.xz", "x:xz") as archive:
+            for path in (bridge.state_dir, events):
+                archive.add(path, path.name, filter=anonymous)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

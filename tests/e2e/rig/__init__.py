@@ -1,0 +1,46 @@
+"""A cloud, a robot and a bridge on loopback, each in a temporary directory of its own."""
+
+from __future__ import annotations
+
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from .agent import Agent
+from .cloud import Cloud
+from .processes import Bridge, Setting, Simulator
+
+
+class Rig:
+    """Starts the parts that a test asks for, and stops them all at its end."""
+
+    def __init__(self, home: Path, stack: ExitStack) -> None:
+        self.home = home
+        self._stack = stack
+
+    def cloud(self, tls: ssl.SSLContext | None = None) -> Cloud:
+        return self._stack.enter_context(closing(Cloud(tls)))
+
+    def simulator(self, *options: str, speed: int = 100) -> Simulator:
+        return self._stack.enter_context(closing(Simulator(self.home, speed, options)))
+
+    def agent(self) -> Agent:
+        return self._stack.enter_context(closing(Agent(self.home)))
+
+    def bridge(self, cloud: Cloud, **settings: Setting) -> Bridge:
+        """A bridge that is not started yet. The setting `cloud.acks` is spelled `cloud_acks`."""
+        return self._stack.enter_context(closing(Bridge(self.home, cloud.url, settings)))
+
+    def connected(self, cloud: Cloud, **settings: Setting) -> Bridge:
+        """A bridge that has said hello and sent the robot's context."""
+        bridge = self.bridge(cloud, **settings).start()
+        cloud.expect(type="device_context")
+        return bridge
+
+
+@contextmanager
+def new_rig() -> Iterator[Rig]:
+    with tempfile.TemporaryDirectory(prefix="a1-") as home, ExitStack() as stack:
+        yield Rig(Path(home), stack)

@@ -1,0 +1,94 @@
+"""A DeviceAgent under a test's control, for what the simulator is too well-mannered to send."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from .processes import SOCKET
+from .waiting import Json, until
+
+IDS = ("request_id", "cloud_workflow_id", "cloud_step_id", "taskMethod")
+CONTEXT = {
+    "battery": {"percent": 80, "low": False, "charging": False},
+    "map": {"rooms": [{"id": "2", "name": "거실"}, {"id": "6", "name": "안방"}]},
+    "cleaning": {"running": False},
+}
+
+
+class Agent:
+    """A move runs until the test ends it. Any other task completes at once."""
+
+    def __init__(self, home: Path) -> None:
+        self.moves: list[Json] = []
+        self.submissions = 0
+        self._states: dict[str, str] = {}
+        self._writing = threading.Lock()
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(str(home / SOCKET))
+        self._listener.listen()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def write(self, data: bytes) -> None:
+        with self._writing:
+            self._peer.sendall(data)
+
+    def send(self, *lines: Json) -> None:
+        self.write("".join(f"{json.dumps(line)}\n" for line in lines).encode())
+
+    def report(self, task: Json, *names: str) -> None:
+        self._states[task["task_id"]] = names[-1]
+        self.send(*({"event": {**task, "eventName": name}} for name in names))
+
+    def last_report(self, task: Json) -> str:
+        return self._states[task["task_id"]]
+
+    def expect_move(self) -> Json:
+        return until(lambda: self.moves, "a move")[0]
+
+    def close(self) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _serve(self) -> None:
+        with suppress(OSError):
+            while True:
+                self._peer, _ = self._listener.accept()
+                with self._peer, self._peer.makefile("rb") as lines, suppress(OSError):
+                    self.send({"context": CONTEXT})
+                    for line in lines:
+                        self._answer(json.loads(line))
+
+    def _answer(self, call: Json) -> None:
+        def reply(ok: Json, *more: Json) -> None:
+            self.send({"id": call["id"], "ok": ok}, *more)
+
+        named = [task for task in self.moves if task["task_id"] == call["args"].get("task_id")]
+        match call["call"]:
+            case "submitTask":
+                self.submissions += 1
+                task = {"task_id": f"t{self.submissions}", **{id: call["args"][id] for id in IDS}}
+                if task["taskMethod"] == "setMoveTo":
+                    reply(task)
+                    self.report(task, "STARTED")
+                    self.moves.append(task)
+                else:
+                    reply(task, {"event": {**task, "eventName": "COMPLETED"}})
+            case "cancelTask" if named:
+                reply({})
+                self.report(named[0], "CANCELLED")
+            case "getTaskStatus" if named:
+                reply(self._described(named[0]))
+            case "listTasks":
+                reply({"tasks": [self._described(task) for task in self.moves]})
+            case "getQueueStatus":
+                reply({"queues": {}})
+            case "getPlanningContext":
+                reply(CONTEXT)
+            case _:
+                self.send({"id": call["id"], "error": {"reason_code": "UNSUPPORTED"}})
+
+    def _described(self, task: Json) -> Json:
+        last = self.last_report(task)
+        return {**task, "state": "RUNNING" if last in ("STARTED", "RESUMED") else last}

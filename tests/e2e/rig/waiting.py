@@ -1,0 +1,25 @@
+"""Waiting for what other processes do."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+# Generous, since it is only ever used up by a failure.
+PATIENCE_S = 30.0
+
+
+def until(probe: Callable[[], T | None], what: str, patience_s: float = PATIENCE_S) -> T:
+    """The first true answer of `probe`."""
+    deadline = time.monotonic() + patience_s
+    while not (found := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {patience_s:.0f} s for {what}")
+        time.sleep(0.003)
+    return found
+
+
+def matching(messages: Iterable[Json], **fields: object) -> list[Json]:
+    return [it for it in list(messages) if all(it.get(k) == v for k, v in fields.items())]

@@ -1,0 +1,71 @@
+"""The robot team's walkthroughs, with the bridge and the simulator as two processes."""
+
+import json
+import subprocess
+
+from rig.plans import cancel, clean, move, plan
+from rig.processes import BINARY
+
+
+def test_a_cloud_only_turn_leaves_the_robot_alone(rig, cloud):
+    robot = rig.simulator()
+    rig.connected(cloud)
+    assert cloud.messages[0]["type"] == "hello"
+    assert cloud.connections[0].request.headers["X-Device-Id"] == "a1-0001"
+    assert cloud.command({"device_task_requests": []})["status"] == "accepted"
+    assert cloud.status()["workflows"] == []
+    assert robot.submissions() == []
+
+
+def test_move_clean_move(rig, cloud):
+    robot = rig.simulator(speed=200)
+    rig.connected(cloud)
+    workflow = plan("wf", move("거실"), clean("거실"), move("안방"))
+    assert cloud.command(workflow)["status"] == "accepted"
+    cloud.expect(eventName="WORKFLOW_COMPLETED")
+
+    events = cloud.events()
+    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+    told = [(it["cloud_step_id"], it["eventName"]) for it in events[:-1] if "stage" not in it]
+    assert told == [(f"step_{n}", name) for n in (1, 2, 3) for name in ("STARTED", "COMPLETED")]
+    assert robot.journal("purifying")[0]["room"] == "거실"
+    assert robot.journal("arrived")[-1]["at"] == "안방"
+    assert cloud.command(workflow)["status"] == "duplicate"
+    assert robot.submissions() == [("wf", f"step_{n}") for n in (1, 2, 3)]
+
+
+def test_a_blocked_path_asks_the_cloud(rig, cloud):
+    robot = rig.simulator("--block", "안방")
+    rig.connected(cloud)
+    cloud.command(plan("wf", move("거실"), move("안방"), clean("안방")))
+    blocked = cloud.expect(eventName="BLOCKED")
+    assert (blocked["cloud_step_id"], blocked["reason_code"]) == ("step_2", "PATH_BLOCKED")
+    assert blocked["reason_params"] == {"target_room": "안방", "blocked_area": "복도"}
+    assert blocked["requires_cloud_decision"]
+    assert cloud.status()["workflows"][0]["state"] == "HELD"
+    assert robot.submissions() == [("wf", "step_1"), ("wf", "step_2")]
+
+
+def test_an_interruption_stops_the_robot(rig, cloud):
+    robot = rig.simulator(speed=1)
+    rig.connected(cloud)
+    cloud.command(plan("wf", move("거실"), clean("거실"), move("안방")))
+    cloud.expect(eventName="STARTED")
+    assert cloud.command(cancel("wf"))["status"] == "accepted"
+    last = cloud.expect(eventName="WORKFLOW_CANCELLED")
+    assert [step["state"] for step in last["steps"]] == ["CANCELLED"] * 3
+    assert last["stop_confirmed"]
+    robot.expect("halted")
+    assert robot.submissions() == [("wf", "step_1")]
+
+
+def test_a_probe_only_reads(rig, cloud):
+    robot = rig.simulator()
+    bridge = rig.connected(cloud)
+    cloud.command(plan("wf", move("거실")))
+    cloud.expect(eventName="WORKFLOW_COMPLETED")
+    command = [BINARY, "probe", "--json", "--config", bridge.config]
+    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert {call["status"] for call in report["calls"].values()} == {"supported"}
+    assert (report["echoes_ids"], report["missing_methods"]) == (True, [])
+    assert robot.submissions() == [("wf", "step_1")]
