@@ -28,7 +28,7 @@ export async function open(test, ...options) {
   const line = await start(test, "console", "--listen", "127.0.0.1:0", ...options);
   const url = new URL(line.split(/\s+/)[1]).origin;
   const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(30_000);
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.message));
   page.on("request", (request) => request.url().startsWith(url) || problems.push(request.url()));
