@@ -2,7 +2,7 @@
 
 use super::env::Env;
 use super::ledger::Urgency;
-use super::state::{AfterStop, Ending, Outcome, Phase, Role, Stop, Workflow};
+use super::state::{AfterStop, Ending, Outcome, Phase, Role, Step, Stop, Workflow};
 use crate::admission::{Speaker, StepSpec};
 use crate::contract::{ReasonCode, Rejection, StepState};
 
@@ -84,6 +84,27 @@ impl Env {
         for rival in rivals {
             if rival.is_rival(&self.catalog) {
                 self.cancel(rival, ReasonCode::SUPERSEDED);
+            } else {
+                self.forgo_compensation(rival, |_| true);
+            }
+        }
+    }
+
+    /// A workflow with no motion left in its plan could still move the robot by failing later.
+    pub fn forgo_compensation(
+        &mut self,
+        workflow: &mut Workflow,
+        is_halted: impl Fn(&String) -> bool,
+    ) {
+        let is_pending = |step: &Step| step.is_dormant() && !step.progress.is_retired;
+        let would_move = |step: &Step| is_pending(step) && step.spec.activities().any(&is_halted);
+        if !workflow.is_open() || !workflow.steps().iter().any(would_move) {
+            return;
+        }
+        self.ledger.want(Urgency::Now, self.now);
+        for at in 0..workflow.steps().len() {
+            if is_pending(&workflow.steps()[at]) {
+                workflow.edit(at).is_retired = true;
             }
         }
     }
@@ -106,7 +127,7 @@ impl Env {
             false => workflow.activities().any(is_halted),
         };
         if !is_affected {
-            return;
+            return self.forgo_compensation(workflow, is_halted);
         }
         if !self.is_guarded_from(workflow, speaker)
             || matches!(workflow.head().phase, Phase::Ending(_))

@@ -159,8 +159,13 @@ impl CloudIntentWorkflowRunner {
             let was_asked_before = |it: &Workflow| {
                 it.any(|step| step.admitted_at <= pressed_at && !step.state.is_final())
             };
-            if workflow.body_use().claims && (is_seen_at_once || was_asked_before(workflow)) {
+            if !is_seen_at_once && !was_asked_before(workflow) {
+                continue;
+            }
+            if workflow.body_use().claims {
                 env.cancel(workflow, ReasonCode::CANCELLED_ON_DEVICE);
+            } else {
+                env.forgo_compensation(workflow, |_| true);
             }
         }
     }

@@ -24,6 +24,7 @@ impl Pass<'_> {
             (false, false, None);
         // Deadlines come first: after a long suspend, a late answer must not set the robot going.
         self.watch_hold();
+        self.cancel_queued_first();
         for at in 0..self.workflow.steps().len() {
             let progress = &self.step(at).progress;
             if progress.task.is_some() || !progress.helpers.is_empty() || progress.lingers() {

@@ -8,6 +8,16 @@ use crate::runner::port::Purpose;
 use crate::runner::state::{AfterStop, Contact, Role, Step, Stop, Task};
 
 impl Pass<'_> {
+    /// Cancelling the running task first would let the one queued behind it set off.
+    pub(super) fn cancel_queued_first(&mut self) {
+        for at in 0..self.workflow.steps().len() {
+            let progress = &self.step(at).progress;
+            if progress.stop.is_some() && !progress.has_started {
+                self.cancel_task(at);
+            }
+        }
+    }
+
     pub(super) fn drive_stop(&mut self, at: usize) {
         let Some(stop) = self.step(at).progress.stop.clone() else { return };
         let timeout_ms = self.env.config.call_timeout_ms;
