@@ -23,6 +23,8 @@ enum Command {
     Run(run::Args),
     /// Run the TaskManager simulator
     Sim(a1_console::fleet::Args),
+    /// Run scenario files against the simulator, in virtual time
+    Scenario(a1_scenario::Args),
     /// Report what a TaskManager supports, with reads only
     Probe(run::ProbeArgs),
     /// List the capabilities that the cloud can ask for
@@ -76,6 +78,7 @@ fn execute(command: Command) -> anyhow::Result<bool> {
         Command::Check(args) => check::run(&args),
         Command::Run(args) => block_on(run::run(args)).map(|()| true),
         Command::Sim(args) => block_on(a1_console::fleet::run(args)).map(|()| true),
+        Command::Scenario(args) => a1_scenario::run(args).map(|()| true),
         Command::Probe(args) => block_on(run::probe(args)),
         Command::Catalog(args) => catalog::run(&args).map(|()| true),
         Command::Schema(args) => schema::run(&args).map(|()| true),

@@ -1,0 +1,179 @@
+//! Scenario files.
+
+use std::path::{Path, PathBuf};
+
+use a1_bridge::{contract::limits, runner::Config, settings::PolicySettings};
+use a1_sim::{Happening, Home};
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::line::Pattern;
+
+/// The workflow that a message or an expected line means when it names none.
+pub(crate) const DEFAULT_WORKFLOW: &str = "wf";
+/// Long enough for the commits that the bridge holds back to share them.
+const MOMENT_MS: u64 = 10;
+const MAX_WAIT_S: f64 = 30.0 * 86_400.0;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    ignore: Vec<Pattern>,
+    scenario: Vec<Scenario>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub name: String,
+    #[serde(skip)]
+    pub file: PathBuf,
+    /// The parts of the robot team's documents that this stands for.
+    #[serde(default)]
+    pub covers: Vec<String>,
+    pub(crate) home: Option<Home>,
+    home_file: Option<PathBuf>,
+    #[serde(default)]
+    policy: PolicySettings,
+    /// The text of a site catalog.
+    pub(crate) catalog: Option<String>,
+    /// Messages to the cloud that are not checked.
+    #[serde(skip)]
+    pub(crate) ignore: Vec<Pattern>,
+    pub(crate) then: Vec<Beat>,
+}
+
+/// What happens, in the order of these fields, and all that follows from it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Beat {
+    pub robot: Vec<Happening>,
+    pub bridge: Vec<Mishap>,
+    cloud: Option<Map<String, Value>>,
+    steps: Option<Vec<Value>>,
+    cloud_text: Option<String>,
+    wait_s: f64,
+    pub upstream: Vec<Pattern>,
+    pub did: Vec<Pattern>,
+    pub any_order: bool,
+    pub state: Map<String, Value>,
+}
+
+/// Something that happens to the bridge.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mishap {
+    Stop,
+    Start,
+    Reboot,
+    CloudDown,
+    CloudUp,
+    DeviceDown,
+    DeviceUp,
+    DiskStalls,
+    DiskFails,
+    DiskWorks,
+    DiskDamaged,
+    ClockForward,
+}
+
+impl Beat {
+    pub fn wait_ms(&self) -> u64 {
+        ((self.wait_s * 1000.0).round() as u64).max(MOMENT_MS)
+    }
+
+    /// The cloud's message, with the shorthand written out.
+    pub fn message(&self) -> Option<String> {
+        if self.cloud.is_none() && self.steps.is_none() {
+            return self.cloud_text.clone();
+        }
+        let mut message = self.cloud.clone().unwrap_or_default();
+        message.entry("type").or_insert(json!("device_task_requests"));
+        if !message["type"].as_str().is_some_and(|kind| kind.starts_with("get_")) {
+            message.entry("cloud_workflow_id").or_insert(json!(DEFAULT_WORKFLOW));
+        }
+        if let Some(steps) = &self.steps {
+            message.insert("device_task_requests".to_owned(), json!(steps));
+        }
+        for list in ["device_task_requests", "compensation"] {
+            message.get_mut(list).into_iter().for_each(write_out_steps);
+        }
+        Some(Value::Object(message).to_string())
+    }
+}
+
+fn write_out_steps(steps: &mut Value) {
+    for step in steps.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        if let Some(id) = step.remove("id") {
+            step.insert("cloud_step_id".to_owned(), id);
+        }
+        step.entry("task_type").or_insert(json!("device_intent_step"));
+        step.get_mut("steps").into_iter().for_each(write_out_steps);
+    }
+}
+
+/// The scenarios of a file, or of every `.toml` file under a directory, in order of name.
+pub fn load(path: &Path) -> anyhow::Result<Vec<Scenario>> {
+    if !path.is_dir() {
+        return load_file(path).with_context(|| path.display().to_string());
+    }
+    let entries = path.read_dir().with_context(|| path.display().to_string())?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<Vec<_>>>()?;
+    paths.retain(|path| path.is_dir() || path.extension().is_some_and(|end| end == "toml"));
+    paths.sort();
+    let mut scenarios = Vec::new();
+    for path in paths {
+        scenarios.extend(load(&path)?);
+    }
+    Ok(scenarios)
+}
+
+fn load_file(path: &Path) -> anyhow::Result<Vec<Scenario>> {
+    let mut file: File = toml::from_str(&std::fs::read_to_string(path)?)?;
+    for scenario in &mut file.scenario {
+        scenario.ignore.clone_from(&file.ignore);
+        scenario.complete(path).with_context(|| format!("scenario {:?}", scenario.name))?;
+    }
+    Ok(file.scenario)
+}
+
+impl Scenario {
+    pub(crate) fn config(&self) -> Config {
+        let PolicySettings { mode, decision_timeout_ms, resume_window_ms, require_speaker_policy } =
+            self.policy;
+        Config {
+            mode,
+            decision_timeout_ms,
+            resume_window_ms,
+            require_speaker_policy,
+            ..Config::default()
+        }
+    }
+
+    fn complete(&mut self, file: &Path) -> anyhow::Result<()> {
+        file.clone_into(&mut self.file);
+        if let Some(home_file) = &self.home_file {
+            ensure!(self.home.is_none(), "give home or home_file, not both");
+            self.home = Some(Home::load(&file.with_file_name("").join(home_file))?);
+        }
+        ensure!(
+            self.policy.decision_timeout_ms.max(self.policy.resume_window_ms)
+                <= limits::DURATION_MS,
+            "policy: no time may be over 30 days"
+        );
+        ensure!(!self.then.is_empty(), "then: nothing happens");
+        for (number, beat) in (1..).zip(&self.then) {
+            ensure!(
+                (0.0..=MAX_WAIT_S).contains(&beat.wait_s),
+                "then {number}: wait_s must be 0 to {MAX_WAIT_S}"
+            );
+            ensure!(
+                beat.cloud_text.is_none() || (beat.cloud.is_none() && beat.steps.is_none()),
+                "then {number}: cloud_text is the whole message, so it takes no cloud or steps"
+            );
+        }
+        Ok(())
+    }
+}

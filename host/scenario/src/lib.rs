@@ -1,0 +1,14 @@
+//! Scenarios as data: the bridge's runner, the simulator and a scripted cloud, joined in virtual
+//! time. `docs/scenarios.md` describes the files.
+
+mod cli;
+mod cloud;
+mod format;
+mod line;
+mod observe;
+mod play;
+mod world;
+
+pub use cli::{Args, run};
+pub use format::{Scenario, load};
+pub use play::{Direction, Message, Outcome};

@@ -1,0 +1,102 @@
+//! Plays a scenario and judges what followed.
+
+use anyhow::{Context, bail};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    Scenario,
+    format::Beat,
+    line::{Order, Pattern, first_difference},
+    world::World,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    FromCloud,
+    ToCloud,
+    ToDevice,
+    FromDevice,
+}
+
+/// One message of the cloud link or the TaskManager port.
+#[derive(Clone, Debug, Serialize)]
+pub struct Message {
+    pub at_ms: u64,
+    pub direction: Direction,
+    /// JSON, unless the scenario had the cloud send something else.
+    pub text: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// The first difference, where the run ended. `None` is a pass.
+    pub failure: Option<String>,
+    /// What was sent and done, for people.
+    pub timeline: Vec<String>,
+    pub messages: Vec<Message>,
+}
+
+impl Scenario {
+    pub fn play(&self) -> Outcome {
+        let mut outcome = Outcome::default();
+        let played = World::new(self, &mut outcome).and_then(|mut world| {
+            (1..).zip(&self.then).try_for_each(|(number, beat)| {
+                world.note("then", number);
+                play_beat(&mut world, beat, &self.ignore).with_context(|| format!("then {number}"))
+            })
+        });
+        outcome.failure = played.err().map(|error| format!("{error:#}"));
+        outcome
+    }
+
+    /// One line for a pass. A failure adds its file, the timeline and the first difference.
+    pub fn report(&self, outcome: &Outcome, with_timeline: bool) -> String {
+        let timeline = || outcome.timeline.iter().map(|line| format!("    {line}\n")).collect();
+        let timeline: String =
+            if with_timeline || outcome.failure.is_some() { timeline() } else { String::new() };
+        let (name, file) = (&self.name, self.file.display());
+        match &outcome.failure {
+            None => format!("ok      {name}\n{timeline}"),
+            Some(failure) => format!("FAILED  {name} ({file})\n{timeline}    {failure}\n"),
+        }
+    }
+}
+
+fn play_beat(world: &mut World, beat: &Beat, ignore: &[Pattern]) -> anyhow::Result<()> {
+    for happening in &beat.robot {
+        world.happen(happening.clone())?;
+    }
+    for mishap in &beat.bridge {
+        world.suffer(*mishap)?;
+    }
+    if let Some(text) = beat.message() {
+        world.send_from_cloud(text)?;
+    }
+    world.wait(beat.wait_ms())?;
+
+    let (mut upstream, did) = world.take_lines();
+    upstream.retain(|line| !ignore.iter().any(|pattern| pattern.matches(line)));
+    let order = |strict| if beat.any_order { Order::Any } else { strict };
+    if let Some(difference) = first_difference(&beat.did, &did, order(Order::Exact)) {
+        bail!("did: {difference}");
+    }
+    if let Some(difference) = first_difference(&beat.upstream, &upstream, order(Order::WithinLanes))
+    {
+        bail!("upstream: {difference}");
+    }
+    check_state(&beat.state, &json!(world.sim.snapshot())).context("state")
+}
+
+fn check_state(expected: &Map<String, Value>, state: &Value) -> anyhow::Result<()> {
+    for (key, expected) in expected {
+        let found = &state[key];
+        if let Value::Object(inner) = expected {
+            check_state(inner, found).with_context(|| key.clone())?;
+        } else if found != expected && found.as_f64().is_none_or(|n| expected.as_f64() != Some(n)) {
+            bail!("expected {key} to be {expected}, but it is {found}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,320 @@
+//! The runner, the simulator and the cloud, joined by links that take no time.
+
+use std::{fmt::Display, sync::Arc};
+
+use a1_bridge::{
+    Catalog,
+    runner::{Boot, CloudIntentWorkflowRunner, Config, Now},
+    store::{Batch, MemoryStorage, StoreError},
+};
+use a1_sim::{Happening, Simulator};
+use anyhow::{Context, bail, ensure};
+use serde_json::{Value, json};
+
+use crate::{
+    Direction, Message, Outcome, Scenario, cloud::Inbox, format::Mishap, line::Line, observe,
+};
+
+const WALL_START_MS: u64 = 1_785_400_000_000;
+const UPTIME_AT_BOOT_MS: u64 = 60_000;
+const DAY_MS: u64 = 86_400_000;
+/// More rounds than this in one instant is a loop.
+const MAX_ROUNDS: usize = 10_000;
+
+enum Disk {
+    Works,
+    Fails,
+    /// Holds the commit that it was given, if any.
+    Stalls(Option<Batch>),
+}
+
+pub(crate) struct World<'a> {
+    pub sim: Simulator,
+    runner: Option<CloudIntentWorkflowRunner>,
+    config: Config,
+    catalog: Arc<Catalog>,
+    boot: Boot,
+    booted_at: u64,
+    wall_ahead_ms: u64,
+    storage: MemoryStorage,
+    disk: Disk,
+    cloud_is_up: bool,
+    device_is_up: bool,
+    inbox: Inbox,
+    upstream: Vec<Line>,
+    did: Vec<Line>,
+    outcome: &'a mut Outcome,
+}
+
+impl<'a> World<'a> {
+    pub fn new(scenario: &Scenario, outcome: &'a mut Outcome) -> anyhow::Result<Self> {
+        let home = scenario.home.clone().unwrap_or_default();
+        let site = scenario.catalog.as_deref().map(Catalog::with_site).transpose();
+        let mut world = Self {
+            sim: Simulator::new(home, WALL_START_MS).context("home")?,
+            runner: None,
+            config: scenario.config(),
+            catalog: site.context("catalog")?.unwrap_or_else(Catalog::builtin),
+            boot: Boot::default(),
+            booted_at: 0,
+            wall_ahead_ms: 0,
+            storage: MemoryStorage::default(),
+            disk: Disk::Works,
+            cloud_is_up: true,
+            device_is_up: true,
+            inbox: Inbox::default(),
+            upstream: Vec::new(),
+            did: Vec::new(),
+            outcome,
+        };
+        world.sim.disconnect();
+        world.suffer(Mishap::Start)?;
+        world.upstream.retain(|line| line.fields["type"] != "hello");
+        Ok(world)
+    }
+
+    /// What the cloud has received and the robot has done since the last call.
+    pub fn take_lines(&mut self) -> (Vec<Line>, Vec<Line>) {
+        (std::mem::take(&mut self.upstream), std::mem::take(&mut self.did))
+    }
+
+    pub fn happen(&mut self, happening: Happening) -> anyhow::Result<()> {
+        let was_connected = self.sim.is_connected();
+        self.sim.inject(happening).context("robot")?;
+        if was_connected && !self.sim.is_connected() {
+            self.drop_device();
+        }
+        self.settle()
+    }
+
+    pub fn suffer(&mut self, mishap: Mishap) -> anyhow::Result<()> {
+        self.note("bridge", format_args!("{mishap:?}"));
+        let now = self.now();
+        match mishap {
+            Mishap::Stop => self.stop(),
+            Mishap::Start => self.start()?,
+            Mishap::Reboot => {
+                self.stop();
+                self.booted_at = self.sim.now_ms();
+                self.boot.boot_id = format!("boot after start {}", self.boot.nonce);
+                self.start()?;
+            }
+            Mishap::CloudDown => {
+                self.cloud_is_up = false;
+                self.runner.iter_mut().for_each(|runner| runner.handle_cloud_disconnected());
+            }
+            Mishap::CloudUp => {
+                self.cloud_is_up = true;
+                self.runner.iter_mut().for_each(|runner| runner.handle_cloud_connected(now));
+            }
+            Mishap::DeviceDown => {
+                self.device_is_up = false;
+                self.drop_device();
+            }
+            Mishap::DeviceUp => {
+                self.device_is_up = true;
+                self.connect_device();
+            }
+            Mishap::DiskStalls => self.set_disk(Disk::Stalls(None)),
+            Mishap::DiskFails => self.set_disk(Disk::Fails),
+            Mishap::DiskWorks => self.set_disk(Disk::Works),
+            Mishap::DiskDamaged => {
+                ensure!(self.runner.is_none(), "bridge: disk_damaged needs a stop before it");
+                (self.storage, self.boot.state_lost) = (MemoryStorage::default(), true);
+            }
+            Mishap::ClockForward => self.wall_ahead_ms += DAY_MS,
+        }
+        self.settle()
+    }
+
+    pub fn send_from_cloud(&mut self, text: String) -> anyhow::Result<()> {
+        self.note("cloud", &text);
+        self.deliver(text)?;
+        self.settle()
+    }
+
+    pub fn wait(&mut self, ms: u64) -> anyhow::Result<()> {
+        let until = self.sim.now_ms() + ms;
+        self.connect_device();
+        self.settle()?;
+        while self.sim.now_ms() < until {
+            let bridge = self.bridge_deadline().unwrap_or(until);
+            self.sim.advance_to(until.min(bridge).min(self.sim.next_deadline()));
+            self.settle()?;
+        }
+        Ok(())
+    }
+
+    pub fn note(&mut self, who: &str, what: impl Display) {
+        let seconds = self.sim.now_ms() as f64 / 1000.0;
+        self.outcome.timeline.push(format!("{seconds:>9.3} s  {who:<8}  {what}"));
+    }
+
+    fn now(&self) -> Now {
+        Now {
+            boot_ms: UPTIME_AT_BOOT_MS + self.sim.now_ms() - self.booted_at,
+            wall_ms: WALL_START_MS + self.sim.now_ms() + self.wall_ahead_ms,
+        }
+    }
+
+    /// On the simulator's clock.
+    fn bridge_deadline(&self) -> Option<u64> {
+        let deadline = self.runner.as_ref()?.deadline()?;
+        Some(deadline.saturating_add(self.booted_at).saturating_sub(UPTIME_AT_BOOT_MS))
+    }
+
+    /// As a crash does: a commit in flight is lost.
+    fn stop(&mut self) {
+        self.runner = None;
+        self.sim.disconnect();
+        if let Disk::Stalls(held) = &mut self.disk {
+            *held = None;
+        }
+    }
+
+    fn start(&mut self) -> anyhow::Result<()> {
+        ensure!(self.runner.is_none(), "bridge: start needs a stop before it");
+        self.boot.nonce += 1;
+        let (config, catalog, boot) =
+            (self.config.clone(), self.catalog.clone(), self.boot.clone());
+        let mut runner =
+            CloudIntentWorkflowRunner::open(config, catalog, boot, self.now(), &self.storage)?;
+        self.boot.state_lost = false;
+        if self.cloud_is_up {
+            runner.handle_cloud_connected(self.now());
+        }
+        self.runner = Some(runner);
+        if self.device_is_up {
+            self.connect_device()
+        } else {
+            self.drop_device()
+        }
+        Ok(())
+    }
+
+    fn connect_device(&mut self) {
+        let now = self.now();
+        if let Some(runner) =
+            self.runner.as_mut().filter(|_| self.device_is_up && !self.sim.is_connected())
+        {
+            runner.handle_device_connected(now);
+            self.sim.connect();
+        }
+    }
+
+    fn drop_device(&mut self) {
+        let now = self.now();
+        self.sim.disconnect();
+        self.runner.iter_mut().for_each(|runner| runner.handle_device_disconnected(now));
+    }
+
+    fn set_disk(&mut self, disk: Disk) {
+        if let Disk::Stalls(Some(batch)) = std::mem::replace(&mut self.disk, disk) {
+            self.commit(batch);
+        }
+    }
+
+    fn commit(&mut self, batch: Batch) {
+        let outcome = match &mut self.disk {
+            Disk::Stalls(held) => return *held = Some(batch),
+            Disk::Fails => Err(StoreError::Unavailable("the disk is full".to_owned())),
+            Disk::Works => {
+                self.storage.apply(&batch);
+                Ok(())
+            }
+        };
+        let now = self.now();
+        if let Some(runner) = &mut self.runner {
+            runner.handle_commit(outcome, now);
+        }
+    }
+
+    /// Passes messages until nothing more is due at this instant.
+    fn settle(&mut self) -> anyhow::Result<()> {
+        for _ in 0..MAX_ROUNDS {
+            self.hear_robot()?;
+            let is_due =
+                |world: &Self| world.bridge_deadline().is_some_and(|at| at <= world.sim.now_ms());
+            if !self.run_bridge()? && !is_due(self) {
+                return Ok(());
+            }
+        }
+        bail!("the bridge is busy without end, though no time passes")
+    }
+
+    fn hear_robot(&mut self) -> anyhow::Result<()> {
+        for entry in self.sim.drain_journal().collect::<Vec<_>>() {
+            self.note("robot", &entry.deed);
+            observe::add_deed(&mut self.did, &entry.deed);
+        }
+        let now = self.now();
+        while let (Some(output), Some(runner)) = (self.sim.poll_output(), &mut self.runner) {
+            let text = output.to_line();
+            let line = serde_json::from_str(&text)
+                .with_context(|| format!("the bridge cannot read {text}"))?;
+            runner.handle_device_line(line, now);
+            self.log(Direction::FromDevice, text);
+        }
+        Ok(())
+    }
+
+    /// False if the bridge had nothing to send or store.
+    fn run_bridge(&mut self) -> anyhow::Result<bool> {
+        let now = self.now();
+        let Some(runner) = &mut self.runner else { return Ok(false) };
+        runner.advance(now, &self.storage);
+        let calls: Vec<_> = std::iter::from_fn(|| runner.poll_call()).collect();
+        // Calls go out at once, so none is left to withdraw; and only the cloud listens for events.
+        while runner.poll_withdrawn().is_some() || runner.poll_announced().is_some() {}
+        let batch = runner.poll_commit();
+        let sent: Vec<_> =
+            std::iter::from_fn(|| runner.poll_upstream(now, &self.storage)).collect();
+        let was_busy = !calls.is_empty() || batch.is_some() || !sent.is_empty();
+
+        for call in calls {
+            let mut line = json!(call.args);
+            line["id"] = json!(call.id);
+            ensure!(
+                self.sim.is_connected(),
+                "the bridge called a DeviceAgent that is away: {line}"
+            );
+            self.sim.handle_line(&line.to_string());
+            self.log(Direction::ToDevice, line.to_string());
+        }
+        batch.into_iter().for_each(|batch| self.commit(batch));
+        sent.iter().try_for_each(|outgoing| self.receive(&outgoing.text))?;
+        Ok(was_busy)
+    }
+
+    fn receive(&mut self, text: &str) -> anyhow::Result<()> {
+        self.log(Direction::ToCloud, text.to_owned());
+        let message: Value = text.parse()?;
+        if self.inbox.receive(&message)?
+            && let Some(line) = observe::upstream(&message)
+        {
+            let detail = message["detail"].as_str().map(|detail| format!(" ({detail})"));
+            self.note("upstream", format_args!("{line}{}", detail.unwrap_or_default()));
+            self.upstream.push(line);
+        }
+        match message.get("event_fingerprint") {
+            Some(it) => {
+                self.deliver(json!({ "type": "ack", "event_fingerprints": [it] }).to_string())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn deliver(&mut self, text: String) -> anyhow::Result<()> {
+        let now = self.now();
+        let runner = self.runner.as_mut().filter(|_| self.cloud_is_up);
+        let runner =
+            runner.context("cloud: it cannot send while the link or the bridge is down")?;
+        runner.handle_cloud_text(&text, now, &self.storage);
+        self.log(Direction::FromCloud, text);
+        Ok(())
+    }
+
+    fn log(&mut self, direction: Direction, text: String) {
+        self.outcome.messages.push(Message { at_ms: self.sim.now_ms(), direction, text });
+    }
+}

@@ -1,0 +1,161 @@
+//! Runs tests/scenarios, and checks that it covers what it claims to.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use a1_scenario::{Direction, Outcome, Scenario, load};
+use serde_json::Value;
+
+static PLAYED: LazyLock<Vec<(Scenario, Outcome)>> = LazyLock::new(|| {
+    let scenarios = load(&repository().join("tests/scenarios")).unwrap();
+    let play = |scenario: Scenario| {
+        let outcome = scenario.play();
+        (scenario, outcome)
+    };
+    scenarios.into_iter().map(play).collect()
+});
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn messages(direction: Direction) -> impl Iterator<Item = Value> {
+    let all = PLAYED.iter().flat_map(|(_, outcome)| &outcome.messages);
+    all.filter(move |message| message.direction == direction)
+        .map(|message| message.text.parse().unwrap())
+}
+
+fn sent_upstream(key: &str) -> BTreeSet<String> {
+    messages(Direction::ToCloud)
+        .filter_map(|message| message[key].as_str().map(Into::into))
+        .collect()
+}
+
+fn assert_all_among<'a>(wanted: impl IntoIterator<Item = &'a str>, found: &BTreeSet<String>) {
+    let missing: Vec<_> = wanted.into_iter().filter(|name| !found.contains(*name)).collect();
+    assert!(missing.is_empty(), "no scenario has {missing:?}");
+}
+
+fn catalog() -> toml::Table {
+    let path = repository().join("bridge/src/catalog/capabilities.toml");
+    let mut file: toml::Table = toml::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    file.remove("capabilities").unwrap().try_into().unwrap()
+}
+
+#[test]
+fn every_scenario_passes() {
+    let failed = PLAYED.iter().filter(|(_, outcome)| outcome.failure.is_some());
+    let reports: String =
+        failed.map(|(scenario, outcome)| scenario.report(outcome, true)).collect();
+    assert!(reports.is_empty(), "\n{reports}");
+    assert!(PLAYED.len() >= 60);
+}
+
+#[test]
+fn the_robot_teams_documents_are_covered() {
+    let numbered = |name: &'static str, last| (1..=last).map(move |n| format!("{name}{n}"));
+    let named = |kind: &'static str, names: &'static str| {
+        names.split(", ").map(move |name| format!("{kind} {name}"))
+    };
+    let wanted: BTreeSet<String> = [1, 2, 3, 5]
+        .map(|n| format!("walkthrough {n}"))
+        .into_iter()
+        .chain(named("walkthrough 4", "ask the user, another way, cancel"))
+        .chain(numbered("device scenario ", 10))
+        .chain(numbered("validation 7.", 5))
+        .chain(named("recipe", "low battery, air quality, vital signs, welcome and return"))
+        .chain(named("recipe", "night content, news after cleaning, security patrol, LiveView"))
+        .chain(named("forbidden", "session end as success, speech end, LiveView, stale air"))
+        .chain(named("forbidden", "security unavailable, unknown room, replan on progress"))
+        .chain(named("forbidden", "false cancellable"))
+        .chain(named("speaker", "owner, stranger, unknown, several"))
+        .chain(named("freshness", "stale, warming up, unobserved, ageing, unknown"))
+        .chain(named("promise", "low battery, stop cleaning, stale sensor, stop button"))
+        .collect();
+    let covered = PLAYED.iter().flat_map(|(scenario, _)| scenario.covers.clone()).collect();
+    assert_all_among(wanted.iter().map(String::as_str), &covered);
+}
+
+#[test]
+fn every_capability_is_submitted_and_its_method_completes() {
+    let submitted: Vec<Value> =
+        messages(Direction::ToDevice).map(|call| call["args"].clone()).collect();
+    for (name, capability) in catalog() {
+        let capability = serde_json::to_value(capability).unwrap();
+        let fixed = capability["fixed"].as_object().cloned().unwrap_or_default();
+        let runs_it = |args: &Value| {
+            args["taskMethod"] == capability["method"]
+                && fixed.iter().all(|(key, value)| args["params"][key] == *value)
+        };
+        assert!(submitted.iter().any(runs_it), "no scenario runs {name}");
+    }
+    let completed = messages(Direction::ToCloud).filter(|event| event["eventName"] == "COMPLETED");
+    let completed = completed.filter_map(|event| event["taskMethod"].as_str().map(Into::into));
+    assert_all_among(catalog().values().filter_map(|c| c["method"].as_str()), &completed.collect());
+}
+
+#[test]
+fn every_rejection_is_produced() {
+    let codes = "INVALID_MESSAGE UNSUPPORTED_VERSION UNKNOWN_TOKEN UNKNOWN_CAPABILITY NOT_EXPOSED
+        INVALID_PARAMS UNKNOWN_DEPENDENCY DEPENDENCY_CYCLE position_not_found NO_TERMINAL_EVIDENCE
+        SPEAKER_NOT_AUTHORIZED OWNER_MISMATCH STEP_CONFLICT WORKFLOW_CLOSED UNKNOWN_WORKFLOW
+        MODE_RESTRICTED BUSY EXPIRED LIMIT_EXCEEDED STORAGE_UNAVAILABLE";
+    let rejections = messages(Direction::ToCloud).filter(|receipt| receipt["status"] == "rejected");
+    let produced = rejections.map(|receipt| receipt["reason_code"].as_str().unwrap().to_owned());
+    let produced: BTreeSet<String> = produced.collect();
+    assert_eq!(produced, codes.split_whitespace().map(Into::into).collect());
+}
+
+#[test]
+fn every_event_signal_and_kind_of_evidence_is_produced() {
+    let events = "STARTED COMPLETED FAILED BLOCKED CANCELLED SKIPPED PAUSED RESUMED PROGRESS
+        WORKFLOW_STEP_STARTED WORKFLOW_STEP_COMPLETED WORKFLOW_COMPLETED WORKFLOW_FAILED
+        WORKFLOW_CANCELLED";
+    let signals = "LOW_BATTERY LOCATION_LOST MAP_CHANGED AIR_QUALITY_CHANGED APP_SESSION_ENDED";
+    let evidence = "physical reported delivered session_ended";
+    for (key, names) in [("eventName", events), ("signal", signals), ("evidence", evidence)] {
+        assert_eq!(sent_upstream(key), names.split_whitespace().map(Into::into).collect());
+    }
+}
+
+#[test]
+fn the_runner_names_no_method() {
+    let mut paths = vec![repository().join("bridge/src/runner")];
+    let mut files_read = 0;
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+            continue;
+        }
+        files_read += 1;
+        let source = std::fs::read_to_string(&path).unwrap();
+        for method in a1_sim::method_names() {
+            assert!(!source.contains(method), "{} names {method}", path.display());
+        }
+    }
+    assert!(files_read > 0);
+}
+
+#[test]
+fn a_stop_is_taken_when_the_bridge_is_full() {
+    let plan = |id: &str, step: &str, expected: &str| {
+        format!(
+            "[[scenario.then]]\ncloud.cloud_workflow_id = '{id}'\nsteps = [{{ id = 's', {step} }}]\n{expected}\n"
+        )
+    };
+    let wait = "task_type = 'cloud_step', delayMs = 60000";
+    let mut text = "[[scenario]]\nname = 'full'\n".to_owned();
+    text.extend((0..64).map(|n| plan(&format!("w{n}"), wait, "upstream = ['accepted']")));
+    text += &plan("one_more", wait, "upstream = ['rejected LIMIT_EXCEEDED']");
+    text += &plan(
+        "wf",
+        "capability = 'stop_movement'",
+        "upstream = ['accepted', 's STARTED', 's COMPLETED', 'WORKFLOW_COMPLETED']\ndid = ['stopMovement']",
+    );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), text).unwrap();
+    assert_eq!(load(file.path()).unwrap()[0].play().failure, None);
+}
