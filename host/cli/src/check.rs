@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> anyhow::Result<bool> {
     let catalog = files::load_catalog(args.catalog.as_deref())?;
     let rooms = args.home.as_deref().map(Home::load).transpose()?.as_ref().map(files::rooms_of);
     let text = files::read_plan(&args.plan)?;
-    let (verdict, ignored) = (preview(&text, &catalog, rooms.as_deref()), ignored_fields(&text));
+    let verdict = preview(&text, &catalog, rooms.as_deref());
     if args.json {
         let mut report = match &verdict {
             Ok(Preview { cloud_workflow_id, steps }) => {
@@ -49,16 +49,11 @@ pub fn run(args: &Args) -> anyhow::Result<bool> {
                 json!({"status": "rejected", "reason_code": it.code, "detail": it.detail, "cloud_step_id": it.step_id})
             }
         };
-        report["ignored_fields"] = ignored.into();
+        report["ignored_fields"] = ignored_fields(&text).into();
         writeln!(stdout(), "{report:#}")?;
         return Ok(verdict.is_ok());
     }
-    for field in ignored {
-        eprintln!(
-            "a1-bridge: {}: {field} is not a field that the bridge knows, and is ignored",
-            args.plan.display()
-        );
-    }
+    warn_of_ignored_fields(&text, &args.plan.display().to_string());
     let plan = verdict.with_context(|| args.plan.display().to_string())?;
     let mut out = stdout().lock();
     writeln!(
@@ -75,7 +70,15 @@ pub fn run(args: &Args) -> anyhow::Result<bool> {
 }
 
 /// The bridge ignores unknown fields, so a misspelt `depends_on` would otherwise pass unseen.
-pub fn ignored_fields(text: &str) -> Vec<String> {
+pub fn warn_of_ignored_fields(text: &str, file: &str) {
+    for field in ignored_fields(text) {
+        eprintln!(
+            "a1-bridge: {file}: {field} is not a field that the bridge knows, and is ignored"
+        );
+    }
+}
+
+fn ignored_fields(text: &str) -> Vec<String> {
     let plan = parse_json(text).unwrap_or_default();
     let lists = [&plan, &plan["device_task_requests"], &plan["compensation"]];
     let mut ignored = Vec::new();

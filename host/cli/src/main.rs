@@ -2,6 +2,7 @@
 
 mod catalog;
 mod check;
+mod demo;
 mod files;
 mod run;
 mod schema;
@@ -15,6 +16,8 @@ use clap::{CommandFactory, Parser};
 #[derive(Parser)]
 #[command(name = "a1-bridge", version, after_help = EXAMPLES)]
 enum Command {
+    /// Play a plan with a cloud, a bridge and the simulator in one process
+    Demo(demo::Args),
     /// Run the development cloud and its web console, with a simulated robot
     Console(a1_console::Args),
     /// Admit a plan without running it: print the calls it would make, or why not
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
 /// False if the command worked and its answer is no.
 fn execute(command: Command) -> anyhow::Result<bool> {
     match command {
+        Command::Demo(args) => block_on(demo::run(args)),
         Command::Console(args) => {
             let catalog = files::load_catalog(args.catalog.as_deref())?;
             block_on(a1_console::run(args, catalog)).map(|()| true)

@@ -1,0 +1,211 @@
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+struct Outcome {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn run(args: &[&str]) -> Outcome {
+    let output = Command::new(env!("CARGO_BIN_EXE_a1-bridge"))
+        .args(args)
+        .current_dir(root())
+        .output()
+        .unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Outcome {
+        code: output.status.code().unwrap(),
+        out: text(output.stdout),
+        err: text(output.stderr),
+    }
+}
+
+/// Runs with `FILE` standing for a file of this content.
+fn run_on(content: impl AsRef<[u8]>, args: &[&str]) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("given");
+    std::fs::write(&path, content).unwrap();
+    run(&args
+        .iter()
+        .map(|it| if *it == "FILE" { path.to_str().unwrap() } else { it })
+        .collect::<Vec<_>>())
+}
+
+fn events(out: &str) -> Vec<String> {
+    let messages = out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let named = |it: Value| {
+        format!(
+            "{} {}",
+            it["cloud_step_id"].as_str().unwrap_or("-"),
+            it["eventName"].as_str().unwrap()
+        )
+    };
+    messages
+        .filter(|it| it["type"] == "task_event" && it["eventName"] != "PROGRESS")
+        .map(named)
+        .collect()
+}
+
+#[test]
+fn demo_completes_the_second_walkthrough() {
+    let demo = run(&["demo", "--json"]);
+    let expected = "step_1 STARTED, step_1 COMPLETED, step_2 STARTED, step_2 COMPLETED, step_3 STARTED, step_3 COMPLETED, - WORKFLOW_COMPLETED";
+    assert_eq!((demo.code, events(&demo.out).join(", ")), (0, expected.to_owned()), "{}", demo.err);
+}
+
+#[test]
+fn demo_fails_when_the_way_is_blocked_and_says_why() {
+    let demo = run(&["demo", "examples/plans/walkthrough-4.json", "--block", "안방"]);
+    assert_eq!(demo.code, 1);
+    assert!(
+        demo.out.contains("안방으로 가는 길이 막혀 있어요.")
+            && demo.out.contains("WORKFLOW_CANCELLED"),
+        "{}",
+        demo.out
+    );
+}
+
+#[test]
+fn every_example_plan_completes() {
+    for plan in std::fs::read_dir(root().join("examples/plans")).unwrap() {
+        let plan = plan.unwrap().path();
+        let demo = run(&["demo", plan.to_str().unwrap(), "--speed", "500"]);
+        assert_eq!((demo.code, demo.err.as_str()), (0, ""), "{plan:?}\n{}", demo.out);
+    }
+}
+
+#[test]
+fn a_plan_saved_on_windows_means_the_same() {
+    let clean = std::fs::read_to_string(root().join("examples/plans/walkthrough-2.json")).unwrap();
+    let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    let (clean, saved) =
+        (run_on(clean, &["check", "FILE", "--json"]), run_on(saved, &["check", "FILE", "--json"]));
+    assert_eq!((saved.code, &saved.out), (0, &clean.out));
+    let report: Value = serde_json::from_str(&saved.out).unwrap();
+    assert_eq!(
+        report["steps"][1]["call"]["args"]["params"],
+        json!({"action": 1, "mode": 0, "position": "거실", "until": "stopped"})
+    );
+}
+
+#[test]
+fn a_wrong_plan_is_refused_with_its_file_step_field_and_cause() {
+    let cases = [
+        (
+            json!({"token_text": "<sk_48>(action=1)<sk_end>"}),
+            "UNKNOWN_TOKEN: step \"s\": token_text: <sk_48> is not in the token table",
+        ),
+        (
+            json!({"token_text": "<sk_100>(position=거실"}),
+            "INVALID_PARAMS: step \"s\": token_text: a bracket is not closed",
+        ),
+        (
+            json!({"capability": "move"}),
+            "step \"s\": params.position: missing; expected a room's name or id",
+        ),
+        (
+            json!({"capability": "clean", "params": {"speed": 9}}),
+            "params.speed: expected an integer from 0 to 5, got 9",
+        ),
+        (
+            json!({"capability": "move", "params": {"position": "욕실"}}),
+            "position_not_found: step \"s\": params: the map has no room \"욕실\"",
+        ),
+        (
+            json!({"capability": "get_battery", "delayMs": "soon"}),
+            "step \"s\": device_task_requests[0].delayMs: invalid type: string \"soon\"",
+        ),
+        (json!({"capability": "get_battery", "depends_on": ["s"]}), "DEPENDENCY_CYCLE: step \"s\""),
+    ];
+    for (mut step, expected) in cases {
+        step["cloud_step_id"] = "s".into();
+        let check = run_on(
+            json!([step]).to_string(),
+            &["check", "FILE", "--home", "examples/homes/default.toml"],
+        );
+        assert!(
+            check.code == 1
+                && check.out.is_empty()
+                && check.err.contains("given: ")
+                && check.err.contains(expected),
+            "{}",
+            check.err
+        );
+    }
+    assert!(run_on(b"\xff\xfe[\0]\0", &["check", "FILE"]).err.contains("save the file as UTF-8"));
+    assert!(run_on(" ".repeat(200_000), &["check", "FILE"]).err.contains("LIMIT_EXCEEDED"));
+}
+
+#[test]
+fn a_misspelt_field_is_pointed_out() {
+    let check = run_on(
+        r#"[{"cloud_step_id": "s", "capability": "get_battery", "depend_on": ["x"], "route": "ODL"}]"#,
+        &["check", "FILE"],
+    );
+    assert!(
+        check.err.contains("step \"s\": \"depend_on\" is not a field")
+            && !check.err.contains("route"),
+        "{}",
+        check.err
+    );
+}
+
+#[test]
+fn a_site_catalog_maps_tokens_and_renames_methods_and_parameters() {
+    let plan = r#"[{"cloud_step_id": "a", "token_text": "<sk_48>(action=1)<sk_end>"}, {"cloud_step_id": "b", "token_text": "<sk_48>(action=0)"}]"#;
+    let check = run_on(plan, &["check", "FILE", "--catalog", "examples/catalogs/site.toml"]);
+    assert!(
+        check.out.contains(r#"(action=1, mode=0, until="started")"#)
+            && check.out.contains("setAirCleanerOperation(action=0)"),
+        "{}",
+        check.out
+    );
+
+    let site = "\u{feff}[methods.setMoveTo]\r\ndevice_name = 'goTo'\r\n[capabilities.move.params.position]\r\ndevice_name = 'room'\r\n";
+    let check = run_on(site, &["check", "examples/plans/walkthrough-2.json", "--catalog", "FILE"]);
+    assert!(check.out.contains(r#"goTo(room="거실")"#), "{}", check.err);
+
+    for (site, expected) in [
+        ("[tokens.x]\ncapability = 'fly'", "tokens.x.capability: \"fly\" is not a capability"),
+        ("[capabilities.move]\ntimeout = 5", "capabilities.move.timeout: unknown field"),
+        ("[failures.BUSY]\nsay = ['{who} 바빠요']", "failures.BUSY.say"),
+    ] {
+        let listing = run_on(site, &["catalog", "--catalog", "FILE"]);
+        assert!(listing.code == 1 && listing.err.contains(expected), "{}", listing.err);
+    }
+}
+
+#[test]
+fn the_catalog_has_the_robots_sixty_methods_in_eleven_modules() {
+    let catalog: Value = serde_json::from_str(&run(&["catalog", "--json"]).out).unwrap();
+    let methods = catalog["methods"].as_object().unwrap();
+    let modules: std::collections::BTreeSet<_> =
+        methods.values().map(|it| it["module"].as_str()).collect();
+    assert_eq!((methods.len(), modules.len()), (60, 11));
+    assert!(a1_sim::method_names().into_iter().all(|name| methods.contains_key(name)));
+}
+
+#[test]
+fn generated_files_are_current() {
+    let is_current = |file: &str, args: &[&str]| {
+        let stored = std::fs::read_to_string(root().join(file)).unwrap();
+        assert!(stored == run(args).out, "run: a1-bridge {} > {file}", args.join(" "));
+    };
+    is_current("docs/capabilities.md", &["catalog", "--markdown"]);
+    for direction in ["cloud-to-bridge", "bridge-to-cloud", "bridge-to-device", "device-to-bridge"]
+    {
+        is_current(&format!("schemas/{direction}.json"), &["schema", direction]);
+    }
+}
+
+#[test]
+fn completions_name_the_commands() {
+    assert!(run(&["completions", "fish"]).out.contains("demo"));
+}
