@@ -1,4 +1,4 @@
-"""Measures a fleet on loopback: connecting, a workflow each, and a restart of the cloud."""
+"""Measures a fleet on loopback: connecting, a workflow each, and restarts of the cloud."""
 
 import argparse
 import json
@@ -17,6 +17,9 @@ PLAN = [
     {"cloud_step_id": "home", "capability": "return_to_station", "depends_on": ["go"]},
 ]
 PATIENCE_S = 180
+OUTAGES_S = (0, 20)
+# A link has to last a while before its bridge's backoff starts over.
+SETTLE_S = 6
 
 
 def call(address: str, path: str, body: object = None) -> Any:
@@ -45,7 +48,7 @@ def report_connections(what: str, address: str, count: int, since: float) -> lis
     return robots
 
 
-def measure(binary: str, count: int, outage: float, stack: ExitStack) -> None:
+def measure(binary: str, count: int, stack: ExitStack) -> None:
     def start(*args: str, stdout: int) -> subprocess.Popen[str]:
         process = stack.enter_context(subprocess.Popen([binary, *args], stdout=stdout, text=True))
         stack.callback(process.terminate)
@@ -68,10 +71,13 @@ def measure(binary: str, count: int, outage: float, stack: ExitStack) -> None:
     wait_for_all(address, count, lambda it: [g["state"] for g in it["goals"]] == ["completed"])
     print(f"a workflow each: {time.time() - since:.1f} s")
 
-    cloud.kill()
-    time.sleep(outage)
-    start_cloud(address)
-    report_connections(f"after {outage:g} s without a cloud", address, count, time.time())
+    for outage in OUTAGES_S:
+        time.sleep(SETTLE_S)
+        cloud.kill()
+        cloud.wait()
+        time.sleep(outage)
+        cloud, _ = start_cloud(address)
+        report_connections(f"after {outage} s without a cloud", address, count, time.time())
     for line in Path(f"/proc/{fleet.pid}/status").read_text().splitlines():
         if line.startswith(("VmHWM", "Threads")):
             print("fleet", *line.split())
@@ -81,7 +87,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", help="a1-bridge")
     parser.add_argument("--robots", type=int, default=1000)
-    parser.add_argument("--outage", type=float, default=10, help="seconds")
     args = parser.parse_args()
     with ExitStack() as stack:
-        measure(args.binary, args.robots, args.outage, stack)
+        measure(args.binary, args.robots, stack)

@@ -143,6 +143,40 @@ test("markup in a room's name and in a plan stays text", async (t) => {
   assert.equal(await page.locator("main img").count(), 0);
 });
 
+test("every example passes admission, and a cancel can compensate", async (t) => {
+  const { page, see, click, goalIs, stepIs, shoot } = await ready(t, 20);
+  const examples = await (await page.request.get(`${page.url()}api/examples`)).json();
+  for (const [name, text] of Object.entries(examples)) {
+    await page.selectOption("#example", name);
+    await see("#goal", JSON.parse(text).utterance);
+    await see("#verdict", "Passes admission");
+    await shoot(name);
+  }
+  await click("Block the path");
+  await page.selectOption("#example", "walkthrough-5");
+  await click("Send");
+  await stepIs("step_1", "completed");
+  await click("Cancel and compensate");
+  await goalIs("cancelled");
+  await stepIs("go_home", "completed");
+  await see("#doing", "On the station");
+  await shoot("compensated");
+});
+
+test("a completed workflow can be extended, and cancelled while its cleaning runs", async (t) => {
+  const { see, click, goalIs, stepIs, write } = await ready(t, 20);
+  await write([move("go", "거실")]);
+  await click("Send");
+  await goalIs("completed");
+  await write([LONG_PLAN[0]]);
+  await click("Extend");
+  await stepIs("clean", "completed");
+  await see("#proof", "Evidence for 2 of 2 effects");
+  await see("#doing", "Purifying 거실");
+  await click("Cancel");
+  await see("#doing", /^In 거실/);
+});
+
 test("another speaker may not replan the owner's workflow", async (t) => {
   const { page, see, click, write } = await cleaning(t, "user_001, identified");
   await page.selectOption("#speaker", "user_002, identified");

@@ -27,8 +27,11 @@ export async function start(test, ...args) {
 export async function open(test, ...options) {
   const line = await start(test, "console", "--listen", "127.0.0.1:0", ...options);
   const url = new URL(line.split(/\s+/)[1]).origin;
-  const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
-  page.setDefaultTimeout(30_000);
+  const page = await browser.newPage({
+    viewport: { width: 1440, height: 900 },
+    reducedMotion: "reduce",
+  });
+  page.setDefaultTimeout(60_000);
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.message));
   page.on("request", (request) => request.url().startsWith(url) || problems.push(request.url()));

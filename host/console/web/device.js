@@ -1,6 +1,6 @@
 // The planning context and DeviceAgent's queues.
 
-import { badge, duration, html, pairs, placeholder, spaced } from "./dom.js";
+import { badge, counted, duration, html, pairs, placeholder, spaced } from "./dom.js";
 
 const FRESHNESS = new Set(
   "available observed_at_ms freshness_ms ttl_ms source_valid stale usable source_state expiry_mode freshness_known".split(
@@ -14,7 +14,7 @@ const SUMMARIES = {
   battery: (it) => `${it.percent}%${it.low ? ", low" : ""}`,
   air_quality: (it) => `PM2.5 ${it.pm25}`,
   location: (it) => it.room_name,
-  map: (it) => `${it.rooms?.length ?? 0} rooms`,
+  map: (it) => counted(it.rooms?.length ?? 0, "room"),
   movement: (it) => it.status,
   cleaning: running,
   security: running,
@@ -34,7 +34,7 @@ export function sources(context) {
     return {
       name,
       usable,
-      summary: usable ? (SUMMARIES[name]?.(source) ?? `${values.length} values`) : state,
+      summary: usable ? (SUMMARIES[name]?.(source) ?? counted(values.length, "value")) : state,
       values: pairs(Object.fromEntries(values)),
       age: age >= 0 ? (age < 1000 ? "now" : duration(age)) : "–",
     };

@@ -49,6 +49,8 @@ export const toneOf = (word) =>
 
 export const spaced = (word) => word.toLowerCase().replaceAll("_", " ");
 
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
 export const badge = (word, tone = toneOf(word)) =>
   html("span", { class: `badge ${tone}` }, spaced(word));
 

@@ -1,6 +1,6 @@
 // The plan editor: a transparent textarea over a coloured copy of its text.
 
-import { byId, code, draw, html } from "./dom.js";
+import { byId, code, counted, draw, html } from "./dom.js";
 
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*"\s*:?)/;
 
@@ -43,8 +43,7 @@ export function drawEditor(preview) {
   byId("verdict").className = problem ? "bad" : "good";
   draw(byId("verdict"), preview, () => {
     if (problem) return [code(problem.code), " ", problem.detail];
-    const count = preview?.steps.length;
-    return preview && `Passes admission: ${count} step${count === 1 ? "" : "s"}`;
+    return preview && `Passes admission: ${counted(preview.steps.length, "step")}`;
   });
 }
 

@@ -33,7 +33,7 @@ export function wireFaults(post) {
 export function drawFaults(sim, isConnected) {
   for (const control of document.querySelectorAll("[data-simulated]")) control.disabled = !sim;
   byId("drop-link").disabled = !isConnected;
-  if (!sim) return;
+  if (!sim) return drawOptions(byId("block-room"), [["", "Simulator only"]]);
   const names = [...sim.rooms.toReversed(), sim.corridor].map(({ name }) => [name, name]);
   drawOptions(byId("block-room"), names);
   byId("block").setAttribute("aria-pressed", sim.blocked.length > 0);

@@ -1,6 +1,6 @@
 // Where the goal stands, what proves it, and the card that asks for a decision.
 
-import { badge, code, html, spaced } from "./dom.js";
+import { badge, code, counted, html, spaced } from "./dom.js";
 
 export function heading({ state, utterance, title }) {
   const words = utterance ? html("q", { lang: "ko" }, utterance) : title;
@@ -11,6 +11,7 @@ export function proof(goal) {
   if (!goal?.effects.length) return null;
   const missing = goal.effects.filter((effect) => !effect.proven);
   const proven = goal.effects.length - missing.length;
+  const retired = goal.steps.filter((step) => step.retired).length;
   const needs = ({ step, evidence }) => (evidence ? `${step} (${spaced(evidence)})` : step);
   return [
     html(
@@ -21,7 +22,8 @@ export function proof(goal) {
     html(
       "span",
       {},
-      `Evidence for ${proven} of ${goal.effects.length} effects`,
+      `Evidence for ${proven} of ${counted(goal.effects.length, "effect")}`,
+      retired > 0 && `, with ${counted(retired, "step")} retired`,
       goal.end && missing.length > 0 && `; none for ${missing.map(needs).join(", ")}`,
     ),
     html("span", {}, `Replans ${goal.replans_used} of ${goal.replan_budget}`),

@@ -32,22 +32,25 @@ function place(steps) {
   return nodes;
 }
 
-function call({ request, method }) {
-  if (!request) return method ?? "";
+function call({ request, method, evidence }) {
+  if (!request) return method ?? (evidence ? "run by the cloud" : "");
   if (request.token_text) return request.token_text.replace("<sk_end>", "");
   if (request.steps) return `${request.steps.length} native steps`;
   const name = request.capability ?? request.taskMethod ?? "cloud step";
-  return request.params ? `${name}(${pairs(request.params)})` : name;
+  const [only, ...others] = Object.values(request.params ?? {});
+  if (only === undefined) return name;
+  return `${name}(${typeof only === "string" && !others.length ? only : pairs(request.params)})`;
 }
 
 function note(step) {
   const { delayMs, condition, run_at_ms: runAt } = step.request ?? {};
   if (step.retired) return "retired";
+  if (step.compensation) return "compensation";
+  if (step.state === "CANCELLED") return null;
   if (step.state === "COMPLETED") return step.evidence;
   if (step.reason_code || step.stage) return step.reason_code ?? step.stage;
-  if (step.compensation) return "compensation";
   if (runAt) return `at ${new Date(runAt).toLocaleTimeString("en-GB")}`;
-  return delayMs ? `after ${duration(delayMs)}` : condition && "on a condition";
+  return delayMs ? `after ${duration(delayMs)}` : condition && "conditional";
 }
 
 function card(step, state, style) {
@@ -69,7 +72,8 @@ function card(step, state, style) {
 
 /** A `draft` has not been sent; `faulty` is its step that admission refused. */
 export function graph({ steps, draft, faulty, room }) {
-  if (!steps.length) return placeholder("No steps for the robot.");
+  if (!steps.length)
+    return placeholder(draft ? "No steps for the robot." : "No step was admitted.");
   const nodes = place(steps);
   const columns = Math.max(...nodes.map((node) => node.column)) + 1;
   const rows = Math.max(...nodes.map((node) => node.row)) + 1;

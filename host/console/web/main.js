@@ -12,6 +12,7 @@ import { drawTimeline } from "./timeline.js";
 
 const POLL_MS = 200;
 const DRAFT = "";
+const FINAL_STATES = ["rejected", "completed", "cancelled", "failed"];
 const FIRST_EXAMPLE = "walkthrough-2";
 
 const identified = (id) => ({
@@ -98,7 +99,7 @@ function drawWorkflow() {
     decision(goal, answers),
   );
 
-  const isOpen = goal && !goal.end && !["rejected", "cancelled", "completed"].includes(goal.state);
+  const isOpen = goal && !goal.end && !FINAL_STATES.includes(goal.state);
   const isInterrupted = open?.event?.reason_code === "INTERRUPTED";
   const enabled = {
     send: state.robot,
@@ -139,6 +140,7 @@ async function refresh() {
 }
 
 async function check() {
+  if (shownGoal()?.state === "rejected") chosenWorkflow = DRAFT;
   const turn = ++previews;
   drawEditor(preview);
   const body = { robot: state.robot?.id, text: byId("plan").value };
@@ -151,8 +153,7 @@ async function check() {
 
 function loadExample() {
   byId("plan").value = asDraft(examples[byId("example").value]);
-  const goal = shownGoal();
-  if (goal?.end || goal?.state === "rejected") chosenWorkflow = DRAFT;
+  if (FINAL_STATES.includes(shownGoal()?.state)) chosenWorkflow = DRAFT;
   return check();
 }
 

@@ -23,7 +23,7 @@ const ARRIVALS: [&str; 2] = ["setMoveTo", "returnToStation"];
 /// What a plan is for. It stays in the cloud.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Intent {
-    /// What the user said.
+    /// What the user last asked for.
     pub utterance: Option<String>,
     /// If absent: every step that is neither skipped nor retired.
     pub desired_effects: Option<Vec<DesiredEffect>>,
@@ -278,7 +278,7 @@ impl Goal {
     /// False if the plan brought nothing new.
     fn admit(&mut self, plan: &Plan, intent: Intent) -> bool {
         (self.admitted, self.planned) = (true, true);
-        self.intent.utterance = self.intent.utterance.take().or(intent.utterance);
+        self.intent.utterance = intent.utterance.or(self.intent.utterance.take());
         self.intent.desired_effects = intent.desired_effects.or(self.intent.desired_effects.take());
 
         let main = plan.device_task_requests.iter().map(|request| (request, false));

@@ -168,6 +168,8 @@ impl Robot {
                 self.record(receipt.cloud_workflow_id.clone(), heard(), now_ms);
             }
             Upstream::TaskEvent(event) => {
+                // The context has probably changed, so the next refresh should not wait.
+                self.refreshed_at_ms = 0;
                 let id = &event.cloud_workflow_id;
                 self.record(Some(id.clone()), heard(), now_ms);
                 let goal = self.goal_mut(id);
