@@ -43,6 +43,10 @@ impl Draft {
         }
     }
 
+    pub fn waits_for_nothing(&self) -> bool {
+        self.needs.is_empty() && self.spec.delay_ms == 0 && self.spec.condition.is_none()
+    }
+
     pub fn check_authority(&self, require_policy: bool) -> Result<(), Rejection> {
         if !self.spec.needs_authority() || self.speaker.passes_gate(require_policy) {
             return Ok(());

@@ -3,7 +3,7 @@
 use super::ledger::Urgency;
 use super::merge::{Additions, additions};
 use super::records::Remembered;
-use super::state::{AfterStop, Head, Outcome, Phase, Progress, Step, Workflow};
+use super::state::{AfterStop, Ending, Head, Outcome, Phase, Progress, Step, Workflow};
 use super::uplink::Undo;
 use super::{CloudIntentWorkflowRunner, with_others};
 use crate::admission::{CheckedPlan, Draft, check_form, check_rooms, link};
@@ -262,11 +262,18 @@ impl CloudIntentWorkflowRunner {
                 .find_map(|it| it.spec.experience_id.clone())
                 .or(head.experience_id.take());
             head.plan_ids.extend(checked.plan_id.filter(|it| !head.plan_ids.contains(it)));
-            // Results alone are recorded for later steps, and are no news to the cloud that sent them.
-            head.phase = if checked.is_results_only && was_closed {
-                Phase::Closed(Outcome::Completed)
-            } else {
-                Phase::Open
+            head.phase = match head.phase.clone() {
+                // Results alone are kept for later steps, and are no news to the cloud that sent them.
+                _ if checked.is_results_only && was_closed => Phase::Closed(Outcome::Completed),
+                Phase::Open | Phase::Closed(Outcome::Completed) => Phase::Open,
+                // Only a stop gets this far, and the workflow ends again as it did before.
+                Phase::Closed(outcome) => Phase::Ending(Ending {
+                    outcome,
+                    reason: ReasonCode::SAFETY_STOP,
+                    compensate: false,
+                    since: env.now,
+                }),
+                ending => ending,
             };
             if !checked.is_results_only {
                 head.issued.plan = head.issued.plan.max(plan.issued_at_ms);

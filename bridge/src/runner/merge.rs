@@ -63,7 +63,13 @@ pub fn additions(
     if !is_replan && drafts.is_empty() && results.is_empty() && !replaces_compensation {
         return Ok(None);
     }
-    if !matches!(workflow.head().phase, Phase::Open | Phase::Closed(Outcome::Completed)) {
+    // A stop always stops, even if the cloud sends it under the id that it has just cancelled.
+    let only_stops = !plan.replan
+        && !drafts.is_empty()
+        && drafts.iter().all(|it| it.spec.is_safety_stop() && it.waits_for_nothing());
+    let is_extensible =
+        matches!(workflow.head().phase, Phase::Open | Phase::Closed(Outcome::Completed));
+    if !(is_extensible || (only_stops && results.is_empty() && !replaces_compensation)) {
         return Err(Rejection::new(
             ReasonCode::WORKFLOW_CLOSED,
             "cloud_workflow_id: that workflow was cancelled or has failed; use a new id",

@@ -6,6 +6,7 @@ use std::{
     sync::LazyLock,
 };
 
+use a1_bridge::contract::{Decoded, ReasonCode, decode, parse_json};
 use a1_scenario::{Direction, Outcome, Scenario, load};
 use serde_json::Value;
 
@@ -158,4 +159,45 @@ fn a_stop_is_taken_when_the_bridge_is_full() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), text).unwrap();
     assert_eq!(load(file.path()).unwrap()[0].play().failure, None);
+}
+
+fn schema(name: &str) -> jsonschema::Validator {
+    let text = std::fs::read_to_string(repository().join(format!("schemas/{name}.json"))).unwrap();
+    jsonschema::validator_for(&text.parse().unwrap()).unwrap()
+}
+
+#[test]
+fn every_message_fits_its_schema() {
+    let directions = [
+        (Direction::ToCloud, "bridge-to-cloud"),
+        (Direction::ToDevice, "bridge-to-device"),
+        (Direction::FromDevice, "device-to-bridge"),
+    ];
+    for (direction, name) in directions {
+        let schema = schema(name);
+        for message in messages(direction) {
+            assert!(schema.is_valid(&message), "{name}: {message}");
+        }
+        for wrong in
+            [r#"{"type": "task_event"}"#, r#"{"id": 1, "call": "fly"}"#, r#"{"event": {}}"#]
+        {
+            assert!(!schema.is_valid(&wrong.parse().unwrap()), "{name}: {wrong}");
+        }
+    }
+}
+
+#[test]
+fn the_clouds_schema_and_the_bridge_agree_on_what_can_be_read() {
+    let schema = schema("cloud-to-bridge");
+    let sent = PLAYED.iter().flat_map(|(_, outcome)| &outcome.messages);
+    for message in sent.filter(|message| message.direction == Direction::FromCloud) {
+        let is_valid = parse_json(&message.text).is_ok_and(|json| schema.is_valid(&json));
+        match decode(&message.text) {
+            Decoded::Message(_) => assert!(is_valid, "{}", message.text),
+            // The schema does not know the size limits.
+            Decoded::Unreadable { rejection, .. }
+                if rejection.code == ReasonCode::LIMIT_EXCEEDED => {}
+            _ => assert!(!is_valid, "{}", message.text),
+        }
+    }
 }

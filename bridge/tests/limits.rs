@@ -1,0 +1,114 @@
+use a1_bridge::Catalog;
+use a1_bridge::contract::limits;
+use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Now};
+use a1_bridge::store::MemoryStorage;
+use serde_json::{Value, json};
+
+/// A runner with no DeviceAgent, on a clock that moves a little with each message.
+struct Rig {
+    runner: CloudIntentWorkflowRunner,
+    storage: MemoryStorage,
+    now: Now,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let (storage, now) = (MemoryStorage::default(), Now::default());
+        let config = Config { resend_after_ms: u64::from(u32::MAX), ..Config::default() };
+        let mut runner = CloudIntentWorkflowRunner::open(
+            config,
+            Catalog::builtin(),
+            Boot::default(),
+            now,
+            &storage,
+        )
+        .unwrap();
+        runner.handle_device_disconnected(now);
+        runner.handle_cloud_connected(now);
+        let mut rig = Self { runner, storage, now };
+        rig.settle();
+        rig
+    }
+
+    fn settle(&mut self) -> Vec<String> {
+        loop {
+            self.now.boot_ms += 5;
+            self.runner.advance(self.now, &self.storage);
+            let Some(batch) = self.runner.poll_commit() else { break };
+            self.storage.apply(&batch);
+            self.runner.handle_commit(Ok(()), self.now);
+        }
+        std::iter::from_fn(|| self.runner.poll_upstream(self.now, &self.storage))
+            .map(|it| it.text)
+            .collect()
+    }
+
+    fn send(&mut self, message: Value) -> Vec<String> {
+        self.runner.handle_cloud_text(&message.to_string(), self.now, &self.storage);
+        self.settle()
+    }
+
+    fn answer(&mut self, message: Value) -> Value {
+        serde_json::from_str(&self.send(message)[0]).unwrap()
+    }
+}
+
+fn waits(id: &str, steps: usize, delay_ms: u64) -> Value {
+    let step = |at| json!({"task_type": "cloud_step", "cloud_step_id": format!("{at:0>60}"), "delayMs": delay_ms});
+    json!({"cloud_workflow_id": id, "device_task_requests": (0..steps).map(step).collect::<Value>()})
+}
+
+#[test]
+fn the_last_ten_thousand_workflows_are_remembered() {
+    let mut rig = Rig::new();
+    let result = |number: u64| json!({"type": "device_task_requests", "cloud_workflow_id": number.to_string(), "step_results": {"a": {}}});
+    (0..=limits::REMEMBERED_WORKFLOWS).for_each(|number| drop(rig.send(result(number))));
+    assert_eq!(rig.answer(result(1))["status"], "duplicate");
+    assert_eq!(rig.answer(result(0))["status"], "accepted");
+}
+
+#[test]
+fn a_status_too_large_for_one_message_loses_step_lists_but_no_workflow() {
+    let mut rig = Rig::new();
+    for number in 0..limits::WORKFLOWS {
+        assert_eq!(rig.answer(waits(&number.to_string(), 40, 3_600_000))["status"], "accepted");
+    }
+    assert_eq!(rig.answer(waits("one more", 1, 1))["reason_code"], "LIMIT_EXCEEDED");
+    let text = rig.send(json!({"type": "get_status"})).remove(0);
+    let status: Value = serde_json::from_str(&text).unwrap();
+    assert!((limits::MESSAGE_BYTES - 8_192..=limits::MESSAGE_BYTES).contains(&text.len()));
+    assert_eq!(
+        (&status["truncated"], status["workflows"].as_array().unwrap().len()),
+        (&json!(true), 64)
+    );
+}
+
+#[test]
+fn a_full_outbox_refuses_new_work_and_keeps_last_events() {
+    let mut rig = Rig::new();
+    let question = json!({"task_type": "cloud_step", "cloud_step_id": "late", "after_step": format!("{:0>60}", 0)});
+    rig.send(waits("early", 1, 3_600_000));
+    rig.send(json!({"cloud_workflow_id": "early", "device_task_requests": [question]}));
+    let mut number = 0;
+    while rig.runner.overview().outbox_depth < limits::BACKLOG {
+        number += 1;
+        rig.send(waits(&number.to_string(), 256, 1));
+        rig.settle();
+    }
+    assert_eq!(rig.answer(waits("new", 1, 1))["reason_code"], "BUSY");
+
+    let mut names = Vec::new();
+    rig.now.boot_ms += 3_600_000;
+    rig.settle();
+    let sent =
+        [rig.settle(), rig.send(json!({"type": "cancel_workflow", "cloud_workflow_id": "early"}))]
+            .concat();
+    names.extend(sent.iter().filter_map(|text| {
+        Some(serde_json::from_str::<Value>(text).unwrap()["eventName"].as_str()?.to_owned())
+    }));
+    assert_eq!(
+        names,
+        ["COMPLETED", "CANCELLED", "WORKFLOW_CANCELLED"],
+        "the STARTED of `late` is dropped"
+    );
+}
