@@ -112,6 +112,11 @@ impl StepSpec {
         self.capabilities().filter_map(|it| it.activity.as_ref())
     }
 
+    /// The activities that it starts or resumes.
+    pub fn sets_going(&self) -> impl Iterator<Item = &String> {
+        self.activities().chain(self.capabilities().filter_map(Capability::resumes))
+    }
+
     pub fn halts(&self) -> impl Iterator<Item = &String> {
         self.capabilities().flat_map(Capability::halts)
     }

@@ -162,6 +162,11 @@ impl Capability {
         self.stops.iter().chain(&self.interrupts)
     }
 
+    /// The paused activity that it sets going again.
+    pub(crate) fn resumes(&self) -> Option<&String> {
+        self.controls.as_ref().filter(|_| self.effect == Effect::Motion)
+    }
+
     /// How well given parameters select this use of a shared method; `None` if they contradict it.
     /// With nothing to go by, the use whose unstated fixed values are smallest wins.
     pub(super) fn fit(&self, params: &Fields) -> Option<(usize, bool, bool, i64)> {

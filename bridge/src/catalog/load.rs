@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use toml::{Table, Value};
+use serde_json::Value;
 
 use super::{Capability, Catalog, Effect};
+use crate::contract::Fields;
 
 const BUILTIN: [&str; 4] = [
     include_str!("robot.toml"),
@@ -19,23 +20,28 @@ const BUILTIN: [&str; 4] = [
 pub struct CatalogError(String);
 
 pub(super) fn load(site: &str) -> Result<Catalog, CatalogError> {
-    let mut merged = Table::new();
+    // Through JSON values, whose deserialisers the robot's library has already.
+    let mut merged = Value::Object(Fields::new());
     for text in BUILTIN.into_iter().chain([site]) {
-        overlay(&mut merged, text.parse().map_err(|error| CatalogError(format!("{error}")))?);
+        overlay(
+            &mut merged,
+            toml::from_str(text).map_err(|error| CatalogError(error.to_string()))?,
+        );
     }
-    let mut catalog: Catalog = serde_path_to_error::deserialize(merged)
-        .map_err(|error| CatalogError(format!("{}: {}", error.path(), error.inner().message())))?;
+    let mut catalog: Catalog = serde_path_to_error::deserialize(&merged)
+        .map_err(|error| CatalogError(error.to_string()))?;
     complete(&mut catalog)?;
     check_references(&catalog).map_err(CatalogError)?;
     Ok(catalog)
 }
 
-fn overlay(base: &mut Table, top: Table) {
-    for (key, value) in top {
-        match (base.get_mut(&key), value) {
-            (Some(Value::Table(base)), Value::Table(top)) => overlay(base, top),
-            (_, value) => drop(base.insert(key, value)),
+fn overlay(base: &mut Value, top: Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            top.into_iter()
+                .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
         }
+        (base, top) => *base = top,
     }
 }
 

@@ -325,7 +325,7 @@ pub struct StatusReport {
     /// The query's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request_id: Option<String>,
-    /// DeviceAgent's queues as it reports them; `null` if it did not answer.
+    /// DeviceAgent's queues, with their tasks counted and not shown; `null` if it did not answer.
     pub queues: Value,
     /// The unfinished workflows.
     pub workflows: Vec<WorkflowStatus>,

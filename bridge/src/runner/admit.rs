@@ -4,7 +4,7 @@ use super::ledger::Urgency;
 use super::merge::{Additions, additions};
 use super::records::Remembered;
 use super::state::{AfterStop, Ending, Head, Outcome, Phase, Progress, Step, Workflow};
-use super::uplink::Undo;
+use super::uplink::{Origin, Undo};
 use super::{CloudIntentWorkflowRunner, with_others};
 use crate::admission::{CheckedPlan, Draft, check_form, check_rooms, link};
 use crate::contract::{OnConflict, Plan, ReasonCode, ReceiptStatus, Rejection, StepState, limits};
@@ -20,6 +20,15 @@ pub enum Found {
     Live(usize),
     Remembered(Box<Remembered>),
     Unknown,
+}
+
+/// A plan refused on a context that may be old: a room may have been added, or a patrol have
+/// ended. It is judged again on a fresh one.
+pub struct Parked {
+    origin: Origin,
+    plan: Box<Plan>,
+    rejection: Rejection,
+    context_from: u64,
 }
 
 /// A plan, with what is known of it so far.
@@ -74,16 +83,52 @@ impl CloudIntentWorkflowRunner {
         self.workflows.len() - 1
     }
 
-    pub(super) fn admit(&mut self, plan: &Plan, storage: &dyn Storage) -> Verdict {
-        let verdict = self.judge_and_apply(plan, storage);
-        if verdict.as_ref().is_err_and(|it| it.code == ReasonCode::POSITION_NOT_FOUND) {
-            // The map in hand may be old; the cloud's next try meets a fresh one.
-            self.env.want_context(self.env.port.next_id);
+    pub(super) fn take_plan(&mut self, origin: Origin, plan: Box<Plan>, storage: &dyn Storage) {
+        let is_on_link = |it: &Origin| it.ticket.is_none();
+        if self
+            .parked
+            .as_ref()
+            .is_some_and(|it| it.plan == plan && is_on_link(&it.origin) && is_on_link(&origin))
+        {
+            return;
         }
-        verdict
+        self.reject_parked();
+        let port = &self.env.port;
+        let may_be_old = port.is_connected() && !port.pushes_context;
+        let is_left_running = self.workflows.iter().any(|it| it.is_closed());
+        let rests_on_context = |code: &ReasonCode| {
+            *code == ReasonCode::POSITION_NOT_FOUND
+                || (is_left_running
+                    && [ReasonCode::OWNER_MISMATCH, ReasonCode::BUSY].contains(code))
+        };
+        match self.admit(&plan, storage) {
+            Err(rejection) if may_be_old && rests_on_context(&rejection.code) => {
+                let context_from = self.env.port.next_id;
+                self.env.want_context(context_from);
+                self.parked = Some(Parked { origin, plan, rejection, context_from });
+            }
+            verdict => self.answer_command(origin, verdict),
+        }
     }
 
-    fn judge_and_apply(&mut self, plan: &Plan, storage: &dyn Storage) -> Verdict {
+    /// Any later command settles a parked plan first, so that the plan never overtakes a stop.
+    pub(super) fn reject_parked(&mut self) {
+        if let Some(Parked { origin, rejection, .. }) = self.parked.take() {
+            self.reject(origin, &rejection);
+        }
+    }
+
+    pub(super) fn judge_parked(&mut self, storage: &dyn Storage) {
+        let env = &self.env;
+        if let Some(Parked { origin, plan, .. }) =
+            self.parked.take_if(|it| env.has_context(it.context_from) || !env.port.is_connected())
+        {
+            let verdict = self.admit(&plan, storage);
+            self.answer_command(origin, verdict);
+        }
+    }
+
+    fn admit(&mut self, plan: &Plan, storage: &dyn Storage) -> Verdict {
         let mut checked = check_form(plan, &self.env.catalog)?;
         let has_work = !checked.steps.is_empty() || !checked.compensation.is_empty() || plan.replan;
         let Some(id) = plan.workflow_id().filter(|_| has_work || !checked.results.is_empty())
@@ -126,8 +171,7 @@ impl CloudIntentWorkflowRunner {
 
     fn judge(&self, case: &Case<'_>, earlier_steps: usize) -> Result<(), Rejection> {
         let env = &self.env;
-        self.check_timely(case)?;
-        check_rooms(case.drafts.iter().map(|it| &it.spec), env.context.rooms(env.now))?;
+
         if case.is_stop {
             let is_flood = self.workflows.len() >= WORKFLOWS_WITH_STOPS
                 || case.workflow.steps().len() >= 2 * limits::STEPS_EVER;
@@ -137,6 +181,8 @@ impl CloudIntentWorkflowRunner {
                 "hundreds of earlier stops are still waiting",
             );
         }
+        self.check_timely(case)?;
+        check_rooms(case.drafts.iter().map(|it| &it.spec), env.context.rooms(env.now))?;
         for Draft { spec, .. } in case.drafts {
             env.check_available(spec).map_err(|it| it.at_step(&spec.id))?;
         }
@@ -182,15 +228,17 @@ impl CloudIntentWorkflowRunner {
         }
         let is_older =
             |newest: Option<u64>| plan.issued_at_ms.is_some() && plan.issued_at_ms < newest;
+        let resumes = |draft: &Draft| draft.spec.capabilities().any(|it| it.resumes().is_some());
+        let moves = case.takes_body || case.drafts.iter().any(resumes);
         let body_command = env
             .meta
             .body_command
-            .filter(|(_, at)| case.takes_body && env.now <= at + env.config.resume_window_ms);
+            .filter(|(_, at)| moves && env.now <= at + env.config.resume_window_ms);
         let has_steps = !case.checked.is_results_only;
         let is_overtaken = is_older(body_command.map(|(issued, _)| issued))
             || (has_steps && is_older(if plan.replan { issued.plan } else { issued.replan }));
         refuse_if(
-            is_overtaken && !case.is_stop,
+            is_overtaken,
             ReasonCode::EXPIRED,
             "issued_at_ms: a newer command is already in force",
         )

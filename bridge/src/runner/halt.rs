@@ -97,7 +97,7 @@ impl Env {
         is_halted: impl Fn(&String) -> bool,
     ) {
         let is_pending = |step: &Step| step.is_dormant() && !step.progress.is_retired;
-        let would_move = |step: &Step| is_pending(step) && step.spec.activities().any(&is_halted);
+        let would_move = |step: &Step| is_pending(step) && step.spec.sets_going().any(&is_halted);
         if !workflow.is_open() || !workflow.steps().iter().any(would_move) {
             return;
         }
@@ -161,8 +161,7 @@ impl Env {
             .flat_map(|it| it.stops.iter().chain(&it.controls).map(move |on| (it, on)));
         for (capability, activity) in acts_on {
             let is_guarded = self.catalog.is_guarded(activity);
-            let resumes = capability.controls.is_some()
-                && capability.effect == crate::catalog::Effect::Motion;
+            let resumes = capability.resumes().is_some();
             let is_theirs = |other: &Workflow| {
                 (is_guarded || (resumes && other.is_open()))
                     && speaker.is_stranger_to(other.head().owner.as_deref(), is_guarded)

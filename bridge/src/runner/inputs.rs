@@ -83,8 +83,7 @@ impl CloudIntentWorkflowRunner {
                     request_id: echo(plan.request_id.as_deref()),
                     workflow_id: echo(plan.workflow_id()),
                 };
-                let verdict = self.admit(&plan, storage);
-                return self.answer_command(origin, verdict);
+                return self.take_plan(origin, plan, storage);
             }
             CloudMessage::CancelWorkflow(control) => (Command::Cancel, control),
             CloudMessage::PauseWorkflow(control) => (Command::Pause, control),
@@ -97,6 +96,7 @@ impl CloudIntentWorkflowRunner {
                 return self.handle_acks(&ack.event_fingerprints, now, storage);
             }
         };
+        self.reject_parked();
         let verdict = self.control(command, &control, storage);
         let origin = Origin {
             ticket,

@@ -56,6 +56,7 @@ pub struct CloudIntentWorkflowRunner {
     /// The unfinished workflows, and finished ones that left something on the robot.
     workflows: Vec<Workflow>,
     answers: Answers,
+    parked: Option<admit::Parked>,
     receipts: VecDeque<Pending>,
     handed_over: VecDeque<(u64, Receipt)>,
     nonce: u64,
@@ -126,6 +127,7 @@ impl CloudIntentWorkflowRunner {
             env,
             workflows: Vec::new(),
             answers: Answers::default(),
+            parked: None,
             receipts: VecDeque::new(),
             handed_over: VecDeque::new(),
             nonce: boot.nonce,
@@ -140,6 +142,7 @@ impl CloudIntentWorkflowRunner {
         while let Some((call, purpose)) = self.env.port.next_timed_out(self.env.now) {
             self.take_reply(call, purpose, Reply::Lost);
         }
+        self.judge_parked(storage);
         for workflow in &mut self.workflows {
             workflow.is_stale |= workflow.wake_at.is_some_and(|at| at <= self.env.now);
         }

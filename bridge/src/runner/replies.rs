@@ -14,6 +14,8 @@ use crate::contract::{
     CallError, DeviceInfo, Fields, ReasonCode, TaskIds, TaskList, TaskReport, TaskState,
 };
 
+use crate::events::project_queues;
+
 const TASK_NOT_FOUND: &str = "TASK_NOT_FOUND";
 
 pub enum Reply {
@@ -34,9 +36,7 @@ impl CloudIntentWorkflowRunner {
             }
             (Purpose::Cancel(_), _) => {}
             (Purpose::List, reply) => self.take_task_list(call, reply),
-            (Purpose::Queues, Reply::Ok(mut ok)) => {
-                self.answer_status(ok.get_mut("queues").map(Value::take).unwrap_or_default())
-            }
+            (Purpose::Queues, Reply::Ok(ok)) => self.answer_status(project_queues(&ok["queues"])),
             (Purpose::Queues, _) => self.answer_status(Value::Null),
             (Purpose::Context, _) if self.env.port.context_before > Some(call) => {}
             (Purpose::Context, Reply::Ok(Value::Object(context))) => {

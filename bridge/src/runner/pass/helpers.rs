@@ -10,6 +10,9 @@ use crate::runner::halt::expect_stop;
 use crate::runner::report::Cause;
 use crate::runner::state::{Contact, Helper, Role};
 
+/// How often a DeviceAgent that pushes nothing is asked whether an activity has stopped.
+const RECHECK_MS: u64 = 250;
+
 pub enum Errand {
     Pending,
     Done,
@@ -41,6 +44,7 @@ impl Pass<'_> {
                     task,
                     result: Default::default(),
                     reason: None,
+                    was_observed: false,
                 });
                 helpers.len() - 1
             }
@@ -129,8 +133,31 @@ impl Pass<'_> {
             expect_stop(self.workflow, |it| *it == activity);
             self.workflow.edit(at).is_committed_to = true;
         }
-        let outcome = self.errand(at, Role::Clear, &stop);
+        let outcome = match self.errand(at, Role::Clear, &stop) {
+            Errand::Done => self.see_it_stop(at, &activity),
+            outcome => outcome,
+        };
         self.is_met(at, outcome)
+    }
+
+    /// A stop that observed nothing physical must be borne out by the context.
+    fn see_it_stop(&mut self, at: usize, activity: &str) -> Errand {
+        let unobserved = self.step(at).progress.helper(Role::Clear).filter(|it| !it.was_observed);
+        let Some(Helper { task, .. }) =
+            unobserved.filter(|_| self.env.is_running(activity) == Some(true))
+        else {
+            return Errand::Done;
+        };
+        let (sent_with, ended_at) = (task.call.unwrap_or(0), task.heard_at);
+        if self.is_due(ended_at + 2 * self.env.config.call_timeout_ms) {
+            return Errand::Failed(ReasonCode::TIMEOUT);
+        }
+        self.env.want_context(sent_with);
+        if !self.env.port.pushes_context && self.is_due(self.env.port.context_asked_at + RECHECK_MS)
+        {
+            self.env.want_context(self.env.port.next_id);
+        }
+        Errand::Pending
     }
 
     fn is_met(&mut self, at: usize, errand: Errand) -> bool {

@@ -80,6 +80,7 @@ impl Pass<'_> {
         };
         (helper.task.state, helper.reason) = (state, seen.reason_code.map(Into::into));
         helper.result = project(seen.result, &capability.results, REASON_BYTES).into();
+        helper.was_observed = evidence(capability.evidence, seen.result) == Evidence::Physical;
         let role = helper.role;
         match state {
             TaskState::Completed if role == Role::Clear => self.note_stopped(&capability),

@@ -30,7 +30,7 @@ impl Workflow {
             let leaves_running = self.any(|it| !it.left_running.is_empty());
             BodyUse {
                 claims: (self.is_open() && leaves_running)
-                    || self.imminent().any(|step| step.spec.needs_body()),
+                    || self.imminent().any(|step| step.spec.sets_going().next().is_some()),
                 is_clearing: self.steps().iter().any(clears),
                 is_unconfirmed: self.any(|it| it.is_unconfirmed()),
                 leaves_running,
@@ -69,7 +69,7 @@ impl Workflow {
 
     /// What it does, or is about to do, with the body.
     pub fn activities(&self) -> impl Iterator<Item = &String> {
-        self.imminent().flat_map(|step| step.spec.activities()).chain(self.left_running())
+        self.imminent().flat_map(|step| step.spec.sets_going()).chain(self.left_running())
     }
 
     /// It keeps watch over the home, or is about to.

@@ -124,6 +124,9 @@ pub struct Helper {
     pub result: Value,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<ReasonCode>,
+    /// Its completion was physically observed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_observed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
