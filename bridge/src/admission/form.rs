@@ -14,6 +14,9 @@ use crate::contract::{
     digest, excerpt, json_len, limits,
 };
 
+/// In 1973. A time given in seconds is below it.
+const EARLIEST_RUN_AT_MS: u64 = 100_000_000_000;
+
 /// A plan whose form is right.
 pub(crate) struct CheckedPlan {
     pub steps: Vec<Draft>,
@@ -252,6 +255,12 @@ impl Form<'_> {
         {
             return Err(malformed(
                 "cloud_workflow_id: the steps of one message belong to one workflow",
+            ));
+        }
+        if request.run_at_ms.is_some_and(|it| it < EARLIEST_RUN_AT_MS) {
+            return Err(Rejection::new(
+                ReasonCode::EXPIRED,
+                "run_at_ms: is long past; it counts milliseconds since 1970",
             ));
         }
         if request.timeout_ms == Some(0) {

@@ -137,7 +137,41 @@ impl<'a> Graph<'a> {
             let endless = spec.capabilities().filter(|it| it.outlives_task == Outlives::Always);
             started[at].extend(endless.filter_map(|it| Some((at, it.activity.as_ref()?))));
         }
+        let new = || {
+            self.steps().filter(|(at, spec)| {
+                *at >= first_new && !spec.is_compensation && spec.run_at_ms.is_none()
+            })
+        };
+        for (at, spec) in new().filter(|(at, _)| started[*at].iter().any(|(step, _)| step == at)) {
+            let (is_before, is_after) = (self.ancestors(at), |other: usize| {
+                started[other].iter().any(|(step, _)| *step == at)
+            });
+            if let Some((_, beside)) =
+                new().find(|(other, it)| it.needs_body() && !is_before[*other] && !is_after(*other))
+            {
+                let detail = format!(
+                    "depends_on: {:?} has no end of its own; run this step before it, or after its stop",
+                    spec.id
+                );
+                return Err(
+                    Rejection::new(ReasonCode::NO_TERMINAL_EVIDENCE, detail).at_step(&beside.id)
+                );
+            }
+        }
         Ok(())
+    }
+
+    fn ancestors(&self, at: usize) -> Vec<bool> {
+        let (mut is_ancestor, mut frontier) = (vec![false; self.0.len()], vec![at]);
+        while let Some(step) = frontier.pop() {
+            let links = self.0[step].iter().flat_map(|spec| &spec.links);
+            frontier.extend(
+                links
+                    .map(|link| link.step)
+                    .filter(|it| !std::mem::replace(&mut is_ancestor[*it], true)),
+            );
+        }
+        is_ancestor
     }
 
     /// Whether later steps wait for the end of the activity that step `at` starts.

@@ -98,12 +98,10 @@ impl Source {
 }
 
 fn project_rooms(rooms: &Value) -> Value {
-    let is_complete = |room: &&Value| {
-        FieldType::Text.accepts(&room["id"]) && FieldType::Text.accepts(&room["name"])
-    };
-    let rooms = rooms.as_array().into_iter().flatten().filter(is_complete);
+    let text = |field: &Value| Some(field.clone()).filter(|it| FieldType::Text.accepts(it));
+    let rooms = rooms.as_array().into_iter().flatten();
     let mut bytes = 0;
-    let projected = rooms.map(|room| json!({"id": room["id"], "name": room["name"]}));
+    let projected = rooms.map(|room| json!({"id": text(&room["id"]), "name": text(&room["name"])}));
     projected
         .take_while(|room| {
             bytes += crate::contract::json_len(room) + 1;
@@ -129,8 +127,8 @@ impl Context {
             .collect();
         let listed = sources.get("map").and_then(|map| map.values.get("rooms")?.as_array());
         let room = |it: &Value| {
-            let name = it["name"].as_str().map(str::to_owned).or_else(|| as_text(&it["name"]))?;
-            Some(Room { id: as_text(&it["id"])?, name })
+            let (id, name) = (as_text(&it["id"]), it["name"].as_str().map(str::to_owned));
+            Some(Room { id: id.clone().or_else(|| name.clone())?, name: name.or(id)? })
         };
         let rooms = listed.into_iter().flatten().filter_map(room).collect();
         Self { sources, rooms, snapshot_ts, received_at: now, is_orphaned: false }

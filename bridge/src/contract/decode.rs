@@ -1,5 +1,6 @@
 //! From a cloud message's text to its type, or to a rejection that names the field.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -20,24 +21,36 @@ pub enum Decoded {
 
 /// Reads one text message from the cloud.
 pub fn decode(text: &str) -> Decoded {
-    let unreadable =
-        |rejection| Decoded::Unreadable { request_id: None, workflow_id: None, rejection };
+    let is_ours = |it: &Fields| it.contains_key("type") || it.contains_key("device_task_requests");
     let message = match parse_json(text) {
-        Ok(Value::Object(message)) => message,
-        Ok(_) => return unreadable(invalid("a message is a JSON object")),
-        Err(rejection) => return unreadable(rejection),
+        Ok(Value::Object(error)) if error.contains_key("message") && !is_ours(&error) => {
+            return Decoded::GatewayError(super::excerpt(
+                error["message"].as_str().unwrap_or_default(),
+                200,
+            ));
+        }
+        Ok(message @ Value::Object(_)) => typed(message),
+        Ok(_) => Err(invalid("a message is a JSON object")),
+        Err(rejection) => Err(rejection),
     };
-    let is_ours = message.contains_key("type") || message.contains_key("device_task_requests");
-    if let (false, Some(error)) = (is_ours, message.get("message")) {
-        return Decoded::GatewayError(super::excerpt(error.as_str().unwrap_or_default(), 200));
+    message.map_or_else(|rejection| unreadable(text, rejection), Decoded::Message)
+}
+
+/// Skips over all else, so that even a message past the limits gets a receipt with its ids.
+fn unreadable(text: &str, rejection: Rejection) -> Decoded {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Ids {
+        #[serde(deserialize_with = "super::device::text_or_number")]
+        request_id: Option<String>,
+        #[serde(deserialize_with = "super::device::text_or_number")]
+        cloud_workflow_id: Option<String>,
     }
-    let id = |key| {
-        Some(message.get(key)?.as_str()?.to_owned()).filter(|id| id.len() <= limits::ID_BYTES)
-    };
-    let (request_id, workflow_id) = (id("request_id"), id("cloud_workflow_id"));
-    match typed(Value::Object(message)) {
-        Ok(message) => Decoded::Message(message),
-        Err(rejection) => Decoded::Unreadable { request_id, workflow_id, rejection },
+    let ids: Ids = serde_json::from_str(text).unwrap_or_default();
+    Decoded::Unreadable {
+        request_id: ids.request_id,
+        workflow_id: ids.cloud_workflow_id,
+        rejection,
     }
 }
 

@@ -148,6 +148,7 @@ pub struct DeviceLine {
 #[serde(default)]
 #[allow(missing_docs)]
 pub struct CallError {
+    #[serde(default, deserialize_with = "text_or_number")]
     pub reason_code: Option<String>,
     pub reason_params: Option<Fields>,
 }
@@ -165,8 +166,10 @@ pub struct TaskIds {
     pub cloud_step_id: Option<String>,
 }
 
-/// A DeviceAgent may well number its tasks.
-fn text_or_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+/// A DeviceAgent may well number its tasks and its reasons, and that must not hide a task's end.
+pub(super) fn text_or_number<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<String>, D::Error> {
     let id = match Value::deserialize(input)? {
         Value::String(text) => Some(text),
         Value::Number(number) => Some(number.to_string()),
@@ -185,10 +188,13 @@ pub struct DeviceEvent {
     #[serde(flatten)]
     pub ids: TaskIds,
     /// With `PROGRESS`.
+    #[serde(default, deserialize_with = "text_or_number")]
     pub stage: Option<String>,
     /// With `WORKFLOW_STEP_STARTED` and `WORKFLOW_STEP_COMPLETED`.
+    #[serde(default, deserialize_with = "text_or_number")]
     pub step_id: Option<String>,
     pub result: Option<Value>,
+    #[serde(default, deserialize_with = "text_or_number")]
     pub reason_code: Option<String>,
     pub reason_params: Option<Value>,
 }
@@ -203,6 +209,7 @@ pub struct TaskReport {
     #[serde(default)]
     pub state: TaskState,
     pub result: Option<Value>,
+    #[serde(default, deserialize_with = "text_or_number")]
     pub reason_code: Option<String>,
     pub reason_params: Option<Value>,
 }

@@ -50,8 +50,14 @@ impl ReasonCode {
 }
 
 impl From<&str> for ReasonCode {
+    /// Free text, such as an exception's message, is no code and stays on the robot.
     fn from(code: &str) -> Self {
-        Self(Cow::Owned(excerpt(code, 64)))
+        let is_plain = code.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-.".contains(&it));
+        if is_plain && (1..=64).contains(&code.len()) {
+            Self(Cow::Owned(code.to_owned()))
+        } else {
+            Self::DEVICE_ERROR
+        }
     }
 }
 

@@ -220,22 +220,16 @@ impl CloudIntentWorkflowRunner {
             "expires_at_ms: has passed",
         )?;
         if let Some(late) = case.drafts.iter().find(|it| env.is_long_past(it.spec.run_at_ms)) {
-            return Err(Rejection::new(
-                ReasonCode::EXPIRED,
-                "run_at_ms: is long past; it counts milliseconds since 1970",
-            )
-            .at_step(&late.spec.id));
+            return Err(Rejection::new(ReasonCode::EXPIRED, "run_at_ms: is long past")
+                .at_step(&late.spec.id));
         }
         let is_older =
             |newest: Option<u64>| plan.issued_at_ms.is_some() && plan.issued_at_ms < newest;
         let resumes = |draft: &Draft| draft.spec.capabilities().any(|it| it.resumes().is_some());
         let moves = case.takes_body || case.drafts.iter().any(resumes);
-        let body_command = env
-            .meta
-            .body_command
-            .filter(|(_, at)| moves && env.now <= at + env.config.resume_window_ms);
+
         let has_steps = !case.checked.is_results_only;
-        let is_overtaken = is_older(body_command.map(|(issued, _)| issued))
+        let is_overtaken = (moves && is_older(env.newest_body_command()))
             || (has_steps && is_older(if plan.replan { issued.plan } else { issued.replan }));
         refuse_if(
             is_overtaken,
@@ -291,13 +285,7 @@ impl CloudIntentWorkflowRunner {
         let env = &mut self.env;
         let admission = env.ledger.want(Urgency::Now, env.now);
         let halts_body = new.drafts.iter().any(|it| it.spec.is_immediate_stop());
-        if let Some(issued) = plan.issued_at_ms.filter(|_| takes_body || halts_body) {
-            let is_newer = |(newest, at): &(u64, u64)| {
-                *newest > issued && env.now <= at + env.config.resume_window_ms
-            };
-            env.meta.body_command =
-                env.meta.body_command.filter(is_newer).or(Some((issued, env.now)));
-        }
+        env.note_body_command(plan.issued_at_ms.filter(|_| takes_body || halts_body));
         with_others(&mut self.workflows, at, |workflow, others| {
             let was_closed = workflow.is_closed() || workflow.steps().is_empty();
             let head = workflow.edit_head();

@@ -37,6 +37,10 @@ impl CloudIntentWorkflowRunner {
             .then(|| digest(&json!([command as u8, control.request_id, control.issued_at_ms])));
 
         let found = self.find(id, command == Command::Cancel, storage)?;
+        if command == Command::Pause && matches!(found, Found::Unknown) {
+            // The plan that this pause overtook must not set off after it.
+            self.env.note_body_command(control.issued_at_ms);
+        }
         match self.view(&found) {
             Some(workflow) if identity.is_some_and(|it| workflow.head().commands.contains(&it)) => {
                 return Ok((

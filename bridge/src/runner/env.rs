@@ -60,6 +60,27 @@ impl Env {
         self.context.value(path, self.now)?.as_bool()
     }
 
+    /// A source that is there but cannot be trusted does not show that the activity has stopped.
+    pub fn may_be_running(&self, activity: &str) -> bool {
+        let path =
+            self.catalog.activity(activity).and_then(|it| it.running.as_ref()?.split_once('.'));
+        let is_untrusted =
+            path.is_some_and(|(source, _)| self.context.is_usable(source, self.now) == Some(false));
+        is_untrusted || self.is_running(activity) == Some(true)
+    }
+
+    /// The mark lapses, so that one wrong timestamp cannot refuse every later plan.
+    pub fn newest_body_command(&self) -> Option<u64> {
+        let (issued_at_ms, came_at) = self.meta.body_command?;
+        (self.now <= came_at + self.config.resume_window_ms).then_some(issued_at_ms)
+    }
+
+    pub fn note_body_command(&mut self, issued_at_ms: Option<u64>) {
+        if issued_at_ms > self.newest_body_command() {
+            self.meta.body_command = issued_at_ms.map(|issued| (issued, self.now));
+        }
+    }
+
     pub fn has_backlog(&self) -> bool {
         self.meta.unacknowledged >= limits::BACKLOG || self.outbox.is_congested()
     }

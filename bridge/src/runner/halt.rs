@@ -117,13 +117,11 @@ impl Env {
     /// Before a step that stops an activity: the workflow behind that activity must not go on.
     pub fn halt_activity(&mut self, stop: &StepSpec, speaker: &Speaker, workflow: &mut Workflow) {
         let is_halted = |activity: &String| stop.halts().any(|it| it == activity);
-        // A finished workflow has nothing to go on with, but its guard may be left half stopped.
-        let is_left_armed = |activity: &String| {
-            self.catalog.is_guarded(activity)
-                && stop.capabilities().any(|it| it.interrupts.contains(activity))
-        };
+        // A finished workflow has nothing to go on with, but the step may only half stop its activity.
+        let is_cut_short =
+            |activity: &String| stop.capabilities().any(|it| it.interrupts.contains(activity));
         let is_affected = match workflow.is_closed() {
-            true => workflow.left_running().any(is_left_armed),
+            true => workflow.left_running().any(is_cut_short),
             false => workflow.activities().any(is_halted),
         };
         if !is_affected {

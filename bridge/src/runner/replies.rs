@@ -99,11 +99,14 @@ impl CloudIntentWorkflowRunner {
 
     fn take_task_list(&mut self, call: u64, reply: Reply) {
         let Some(list) = parsed::<TaskList>(&reply) else {
-            let is_needed =
-                self.workflows.iter().any(|it| !it.is_closed() || it.body_use().is_unconfirmed);
-            let is_refusal = matches!(reply, Reply::Error(_) | Reply::Ok(_));
-            self.env.port.list_at = (is_needed || !is_refusal)
-                .then_some(self.env.now + self.env.config.call_timeout_ms);
+            // It is owed until it works, since a task that no step wants may be out there.
+            let config = &self.env.config;
+            let pause_ms = if self.workflows.is_empty() {
+                config.status_poll_ms
+            } else {
+                config.call_timeout_ms
+            };
+            self.env.port.list_at = Some(self.env.now + pause_ms);
             return;
         };
         list.tasks.iter().for_each(|report| self.observe(&Sighting::reported(report, call)));

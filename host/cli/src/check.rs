@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use a1_bridge::contract::{Fields, StepRequest, parse_json};
+use a1_bridge::contract::{Fields, Plan, StepRequest, parse_json};
 use a1_bridge::{Preview, PreviewStep, preview};
 use a1_sim::Home;
 use anyhow::Context;
@@ -82,6 +82,13 @@ fn ignored_fields(text: &str) -> Vec<String> {
     let plan = parse_json(text).unwrap_or_default();
     let lists = [&plan, &plan["device_task_requests"], &plan["compensation"]];
     let mut ignored = Vec::new();
+    // A Lambda response has many other fields, which matter only if the steps may be under one.
+    if lists.iter().all(|list| !list.is_array()) {
+        let _: Result<Plan, _> = serde_ignored::deserialize(&plan, |path| {
+            ignored.push(format!("{:?}", path.to_string()))
+        });
+        ignored.retain(|path| path != "\"type\"");
+    }
     for step in lists.into_iter().filter_map(Value::as_array).flatten() {
         let mut paths = Vec::new();
         let parsed: Option<StepRequest> =

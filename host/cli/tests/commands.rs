@@ -209,3 +209,12 @@ fn generated_files_are_current() {
 fn completions_name_the_commands() {
     assert!(run(&["completions", "fish"]).out.contains("demo"));
 }
+
+#[test]
+fn steps_under_a_misspelt_key_are_pointed_out() {
+    let check = run_on(
+        r#"{"type": "device_task_requests", "device_task_request": []}"#,
+        &["check", "FILE"],
+    );
+    assert!(check.err.contains("\"device_task_request\" is not a field"), "{}", check.err);
+}

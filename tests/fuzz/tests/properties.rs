@@ -102,3 +102,23 @@ fn tokens_as_a_planner_writes_them() {
         assert!(parse_token(wrong).is_err(), "{wrong}");
     }
 }
+
+#[test]
+fn a_message_past_the_limits_keeps_its_ids_for_the_receipt() {
+    let deep = format!("{}{}", "[".repeat(5_000), "]".repeat(5_000));
+    for excess in [deep, format!("{:?}", "x".repeat(200_000))] {
+        let decoded =
+            decode(&format!(r#"{{"type": "get_status", "x": {excess}, "request_id": "r"}}"#));
+        assert!(matches!(decoded, Decoded::Unreadable { request_id: Some(id), .. } if id == "r"));
+    }
+}
+
+#[test]
+fn a_numeric_reason_does_not_hide_a_failure_and_free_text_is_no_code() {
+    let line =
+        r#"{"event": {"eventName": "FAILED", "task_id": 4, "reason_code": 17, "stage": {}}}"#;
+    let event =
+        serde_json::from_str::<a1_bridge::contract::DeviceLine>(line).unwrap().event.unwrap();
+    assert_eq!(ReasonCode::from(event.reason_code.unwrap().as_str()).as_str(), "17");
+    assert_eq!(ReasonCode::from("IOException: /data/user/0"), ReasonCode::DEVICE_ERROR);
+}

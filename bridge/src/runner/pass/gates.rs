@@ -92,7 +92,7 @@ impl Pass<'_> {
 
     fn body_is_free(&self, at: usize) -> Result<(), Verdict> {
         let spec = &self.step(at).spec;
-        if !spec.needs_body() {
+        if spec.sets_going().next().is_none() {
             return Ok(());
         }
         let all = || self.others.iter().chain([&*self.workflow]).map(Workflow::body_use);
@@ -176,6 +176,15 @@ impl Pass<'_> {
     /// Admission usually has the body already; a step that waited for a scheduled one has not.
     fn take_body(&mut self, at: usize) -> Result<(), Verdict> {
         let (catalog, spec) = (&self.env.catalog, &self.step(at).spec);
+        // A resume replaces no one, so it can only go on with what the body is already there for.
+        if let Some(resumed) = spec.capability().and_then(|it| it.resumes())
+            && self
+                .others
+                .iter()
+                .any(|it| it.is_rival(catalog) && it.activities().all(|it| it != resumed))
+        {
+            return Err(Verdict::Halt(StepState::Failed, ReasonCode::BUSY.into()));
+        }
         if !spec.needs_body() || spec.run_at_ms.is_some() {
             return Ok(());
         }

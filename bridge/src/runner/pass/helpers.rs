@@ -116,7 +116,7 @@ impl Pass<'_> {
         let Some(activity) = in_the_way else { return true };
         let has_begun = self.step(at).progress.helper(Role::Clear).is_some();
 
-        let is_running = self.env.is_running(&activity) == Some(true)
+        let is_running = self.env.may_be_running(&activity)
             || self.others.iter().chain([&*self.workflow]).any(|it| {
                 it.body_use().leaves_running && it.left_running().any(|it| *it == activity)
             });
