@@ -59,6 +59,7 @@ def kills(rig: Rig, count: int = 500) -> str:
             cloud.post(sent[workflow_id])
 
     for _ in range(count):
+        robot.inject("set_battery", percent=100)
         if chance.random() < 0.15:
             # While it opens its store.
             bridge.start()
@@ -86,15 +87,16 @@ def kills(rig: Rig, count: int = 500) -> str:
         (it["cloud_workflow_id"], it["cloud_step_id"]) for it in cloud.events(eventName="COMPLETED")
     }
     require(bool(done) and done <= submissions.keys(), "a step completed that never ran")
-    unknown = len(cloud.events(eventName="BLOCKED", reason_code="OUTCOME_UNKNOWN"))
+    troubles = cloud.events(eventName="BLOCKED") + cloud.events(eventName="FAILED")
+    reasons = Counter(event["reason_code"] for event in troubles)
     return (
         f"{count} kills, {len(submissions)} tasks, none twice; "
         f"{len(cloud.events())} events, no gap; "
-        f"{dict(Counter(ended.values()))}; {unknown} steps with an unknown outcome"
+        f"{dict(Counter(ended.values()))}; steps held up: {dict(reasons)}"
     )
 
 
-def backlog(rig: Rig, count: int = 100_000) -> str:
+def backlog(rig: Rig, count: int = 100_000, growth_kib: int = 4096) -> str:
     """Events pile up while the cloud is away."""
     cloud, agent = rig.cloud(), rig.agent()
     bridge = rig.connected(cloud)
@@ -117,7 +119,7 @@ def backlog(rig: Rig, count: int = 100_000) -> str:
     seconds, peak = time.monotonic() - returned, bridge.memory_kib("VmHWM")
     require_no_gaps(cloud)
     require(len(cloud.events()) > count, f"only {len(cloud.events())} events arrived")
-    require(grown < 4096, f"RSS grew by {grown} KiB")
+    require(grown < growth_kib, f"RSS grew by {grown} KiB")
     return (
         f"RSS {before} KiB, grew by {grown} KiB; {disk >> 20} MiB on disk; "
         f"{len(cloud.events())} events delivered in {seconds:.1f} s; peak RSS {peak} KiB"

@@ -9,6 +9,7 @@ import pytest
 from rig.cloud import FRAME_BYTES
 from rig.plans import cancel, capability, move, plan
 from rig.waiting import matching, until
+from soak import backlog
 
 # Over half a megabyte of events, which is more than both sockets' buffers hold.
 MANY_EVENTS = ["PAUSED", "RESUMED"] * 1000
@@ -162,3 +163,8 @@ def test_an_idle_bridge_neither_wakes_nor_writes(rig, cloud):
         return before and before == switches()
 
     until(is_still, "three seconds without a context switch")
+
+
+def test_a_burst_faster_than_the_disk_is_slowed_down_and_not_dropped(rig):
+    # A debug build pages in much more code.
+    backlog(rig, count=10_000, growth_kib=8192)

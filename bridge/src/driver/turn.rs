@@ -18,6 +18,8 @@ use crate::settings::Settings;
 
 /// Inputs taken from one source in a turn, so that a flood from one never starves another.
 const SHARE: usize = 32;
+/// How long DeviceAgent's events wait for the disk. After that, hearing of a stop matters more.
+const CATCH_UP_MS: u64 = 1000;
 
 pub struct Driver {
     pub keeper: Keeper,
@@ -32,6 +34,9 @@ pub struct Driver {
     /// Added to the runner's call ids, so that replies to an earlier runner never reach it.
     id_offset: u64,
     highest_id: u64,
+    behind_since: Option<u64>,
+    /// While the disk is behind: until when DeviceAgent is left unread.
+    catch_up_until: Option<u64>,
     observer: Option<Box<dyn Observer>>,
     summary: Option<Summary>,
 }
@@ -55,6 +60,8 @@ impl Driver {
             tickets: 0,
             id_offset: 0,
             highest_id: 0,
+            behind_since: None,
+            catch_up_until: None,
             observer,
             summary: None,
         }
@@ -88,8 +95,8 @@ impl Driver {
             self.keeper.runner.deadline(),
             self.keeper.deadline(),
             self.cloud.deadline(),
-            self.device.deadline(),
             self.probing.deadline(),
+            self.catch_up_deadline().or(self.device.deadline()),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -146,7 +153,25 @@ impl Driver {
         true
     }
 
+    fn catch_up_deadline(&self) -> Option<u64> {
+        let until = self.catch_up_until?;
+        if self.keeper.runner.is_behind() { Some(until) } else { Some(0) }
+    }
+
+    /// Whether to leave DeviceAgent unread, so that a burst is slowed down and not dropped.
+    fn is_catching_up(&mut self, now: Now) -> bool {
+        let is_behind = self.keeper.runner.is_behind();
+        let since = *self.behind_since.get_or_insert(now.boot_ms);
+        self.behind_since = is_behind.then_some(since);
+        self.catch_up_until =
+            Some(since + CATCH_UP_MS).filter(|until| is_behind && now.boot_ms < *until);
+        self.catch_up_until.is_some()
+    }
+
     fn take_device_input(&mut self, cx: &mut Context, now: Now) -> bool {
+        if self.is_catching_up(now) {
+            return false;
+        }
         for _ in 0..SHARE {
             let Poll::Ready(input) = self.device.poll_input(cx, now.boot_ms) else { return false };
             let runner = &mut self.keeper.runner;

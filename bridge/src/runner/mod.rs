@@ -272,6 +272,11 @@ impl CloudIntentWorkflowRunner {
         self.workflows.iter().any(|it| !it.is_closed() && !it.body_use().only_awaits_time)
     }
 
+    /// Whether events arrive faster than a working disk takes them. Some would soon be dropped.
+    pub fn is_behind(&self) -> bool {
+        self.env.outbox.is_behind() && self.env.ledger.error.is_none()
+    }
+
     /// How many workflows are unfinished.
     pub fn unfinished(&self) -> usize {
         self.workflows.iter().filter(|it| !it.is_closed()).count()

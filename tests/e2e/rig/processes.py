@@ -76,9 +76,9 @@ class Simulator:
         return [(task["cloud_workflow_id"], task["cloud_step_id"]) for task in tasks]
 
     def inject(self, do: str, **fields: object) -> None:
-        before = len(self.journal("happened"))
+        before = len(self._lines)
         print(json.dumps({"do": do, **fields}), file=self._process.child.stdin, flush=True)
-        until(lambda: len(self.journal("happened")) > before, do)
+        until(lambda: any('"happened"' in line for line in self._lines[before:]), do)
 
     def close(self) -> None:
         self._process.kill()

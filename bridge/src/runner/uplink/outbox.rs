@@ -67,6 +67,10 @@ impl Outbox {
         fingerprint(self.nonce, meta.next_event)
     }
 
+    pub fn is_behind(&self) -> bool {
+        self.unstored.len() >= UNSTORED_EVENTS / 8
+    }
+
     pub fn is_congested(&self) -> bool {
         self.unstored.len() >= UNSTORED_EVENTS
     }
