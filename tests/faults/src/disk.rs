@@ -1,0 +1,39 @@
+//! A disk that keeps what was synced, and after a power cut perhaps some of the rest.
+
+use a1_bridge::store::{Batch, MemoryStorage, Storage};
+use fastrand::Rng;
+
+#[derive(Default)]
+pub struct Disk {
+    /// What a process reads.
+    pub visible: MemoryStorage,
+    synced: MemoryStorage,
+    unsynced: Vec<Batch>,
+}
+
+impl Disk {
+    pub fn write(&mut self, batch: Batch) {
+        self.visible.apply(&batch);
+        let is_sync = batch.sync;
+        self.unsynced.push(batch);
+        if is_sync {
+            self.unsynced.drain(..).for_each(|batch| self.synced.apply(&batch));
+        }
+    }
+
+    /// True if a batch was undone.
+    pub fn lose_power(&mut self, rng: &mut Rng) -> bool {
+        let (written, kept) =
+            (self.unsynced.len(), rng.u32(..=self.unsynced.len() as u32) as usize);
+        self.unsynced.drain(..).take(kept).for_each(|batch| self.synced.apply(&batch));
+        self.visible = self.synced.clone();
+        kept < written
+    }
+
+    /// Whether a workflow's record that would survive a power cut names this request.
+    pub fn holds_intent(&self, request_id: &str) -> bool {
+        let quoted = format!("\"{request_id}\"");
+        let records = self.synced.scan(b"w", b"x", usize::MAX).unwrap_or_default();
+        records.iter().any(|(_, value)| str::from_utf8(value).is_ok_and(|it| it.contains(&quoted)))
+    }
+}

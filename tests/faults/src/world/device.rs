@@ -1,0 +1,79 @@
+//! The TaskManager port, with the simulator at its far end.
+
+use a1_bridge::contract::DeviceLine;
+use a1_bridge::runner::Call;
+use a1_sim::Output;
+use serde_json::json;
+
+use super::{Due, Input, World};
+use crate::oracle::Checked;
+use crate::scenario::Noise;
+
+impl World<'_> {
+    pub(super) fn send_call(&mut self, link: u64, call: Call) -> Checked {
+        self.note(|| format!("bridge   calls {} {}", call.id % 1000, json!(call.args)));
+        self.oracle.call(&call.args, &self.disk)?;
+        // No bridge can make up for a port that submits twice to a DeviceAgent that runs both.
+        let may_repeat = call.args.submission().is_none() || self.scenario.agent.idempotent_submit;
+        let noise = self.scenario.device_noise;
+        let noise = Noise { repeated: if may_repeat { noise.repeated } else { 0 }, ..noise };
+        self.transmit(noise, self.now + 1 + self.now % 7, Due::ToRobot(link, call));
+        Ok(())
+    }
+
+    /// A withdrawn call may have left already.
+    pub(super) fn withdraw(&mut self, id: u64) {
+        if self.rng.bool() {
+            self.agenda.retain(|_, due| !matches!(due, Due::ToRobot(_, call) if call.id == id));
+        }
+    }
+
+    pub(super) fn reach_robot(&mut self, link: u64, call: &Call) -> Checked {
+        if self.device_link == Some(link) {
+            let args = &json!(call.args)["args"];
+            self.robot.handle_call(call.id.into(), call.args.name(), args);
+        }
+        self.hear_robot()
+    }
+
+    pub(super) fn hear_robot(&mut self) -> Checked {
+        for entry in self.robot.drain_journal().collect::<Vec<_>>() {
+            self.note(|| format!("robot    {}", entry.deed));
+            self.oracle.deed(&entry.deed)?;
+        }
+        let mut at = None;
+        while let Some((link, output)) = self.device_link.zip(self.robot.poll_output()) {
+            let at = *at.get_or_insert_with(|| self.soon().max(self.lines_until));
+            self.lines_until = at;
+            let line = to_line(output);
+            // The bridge trusts a DeviceAgent that pushes its context to push each change, in order.
+            let is_push = line.context.is_some();
+            let noise = if is_push { Noise::default() } else { self.scenario.device_noise };
+            self.transmit(noise, at, Due::ToBridge(Input::Line(link, Box::new(line))));
+        }
+        Ok(())
+    }
+
+    /// Each call still on its way takes effect now or never.
+    pub(super) fn close_device_link(&mut self) -> Checked {
+        let Some(link) = self.device_link else { return Ok(()) };
+        self.robot.disconnect();
+        let calls = self.agenda.extract_if(.., |_, due| matches!(due, Due::ToRobot(..)));
+        for (_, due) in calls.collect::<Vec<_>>() {
+            if self.rng.bool() {
+                self.happen(due)?;
+            }
+        }
+        self.device_link = None;
+        let noticed_at = self.soon();
+        self.plan(noticed_at, Due::ToBridge(Input::DeviceGone(link)));
+        Ok(())
+    }
+}
+
+fn to_line(output: Output) -> DeviceLine {
+    match output {
+        Output::Ok { id, ok } => DeviceLine { id: id.as_u64(), ok: Some(ok), ..Default::default() },
+        other => serde_json::from_str(&other.to_line()).expect("the bridge reads the simulator"),
+    }
+}

@@ -1,0 +1,264 @@
+//! The bridge's process: drives the runner in its documented order, and may die between any two acts.
+
+use std::collections::VecDeque;
+
+use a1_bridge::Catalog;
+use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Now};
+use a1_bridge::store::{Batch, StoreError};
+use a1_sim::Happening;
+use serde_json::json;
+
+use super::{Due, Input, World};
+use crate::oracle::{Checked, Invariant, Violation};
+
+pub struct Process {
+    pub runner: CloudIntentWorkflowRunner,
+    inbox: VecDeque<Input>,
+    commit: Option<Batch>,
+    /// The connections that it believes to be open.
+    cloud_link: Option<u64>,
+    device_link: Option<u64>,
+    asleep_until: Option<u64>,
+}
+
+impl Process {
+    pub fn hear(&mut self, input: Input) {
+        self.inbox.push_back(input);
+    }
+
+    /// On the boot clock.
+    pub fn deadline(&self) -> Option<u64> {
+        self.runner.deadline().filter(|_| self.asleep_until.is_none())
+    }
+}
+
+/// Why a turn ended early.
+enum Cut {
+    Crash { power_loss: bool, down_ms: u64 },
+    Broken(Violation),
+}
+
+impl From<Violation> for Cut {
+    fn from(violation: Violation) -> Self {
+        Self::Broken(violation)
+    }
+}
+
+impl World<'_> {
+    fn clocks(&self) -> Now {
+        Now { boot_ms: self.now - self.booted_at, wall_ms: self.robot.wall_ms() }
+    }
+
+    pub(super) fn start(&mut self) -> Checked {
+        self.note(|| "bridge   starts".to_owned());
+        let boot =
+            Boot { boot_id: self.boots.to_string(), nonce: self.rng.u64(..), state_lost: false };
+        let (config, now) = (self.scenario.config.clone(), self.clocks());
+        let opened = CloudIntentWorkflowRunner::open(
+            config,
+            Catalog::builtin(),
+            boot,
+            now,
+            &self.disk.visible,
+        );
+        let runner = opened.or_else(|error| {
+            Invariant::Durable.broken("the store does not open", error.to_string())
+        })?;
+        self.process = Some(Process {
+            runner,
+            inbox: VecDeque::new(),
+            commit: None,
+            cloud_link: None,
+            device_link: None,
+            asleep_until: None,
+        });
+        for input in [Input::ConnectDevice, Input::ConnectCloud] {
+            let at = self.soon();
+            self.plan(at, Due::ToBridge(input));
+        }
+        Ok(())
+    }
+
+    pub(super) fn suspend(&mut self, for_ms: u64) {
+        let Some(process) = &mut self.process else { return };
+        process.asleep_until = Some(self.now + for_ms);
+        self.plan(self.now + for_ms, Due::Wake);
+        self.fault("suspends");
+    }
+
+    pub(super) fn turn(&mut self) -> Checked {
+        let Some(mut process) = self.process.take() else { return Ok(()) };
+        let has_woken = process.asleep_until.take_if(|until| *until <= self.now).is_some();
+        let is_due = process.deadline().is_some_and(|it| it <= self.clocks().boot_ms);
+        let mut outcome = Ok(());
+        if process.asleep_until.is_none() && (is_due || !process.inbox.is_empty()) {
+            // After a suspend, the timer may fire before what has queued up is read.
+            if has_woken && self.rng.bool() {
+                outcome = self.act(&mut process);
+            }
+            outcome = outcome.and_then(|()| self.listen(&mut process));
+            outcome = outcome.and_then(|()| self.act(&mut process));
+        }
+        match outcome {
+            Ok(()) => self.process = Some(process),
+            Err(Cut::Crash { power_loss, down_ms }) => self.crash(process, power_loss, down_ms)?,
+            Err(Cut::Broken(violation)) => return Err(violation),
+        }
+        Ok(())
+    }
+
+    /// A point at which the process may die.
+    fn point(&mut self) -> Result<(), Cut> {
+        match &mut self.fuse {
+            Some((0, power_loss, down_ms)) => {
+                return Err(Cut::Crash { power_loss: *power_loss, down_ms: *down_ms });
+            }
+            Some((points, ..)) => *points -= 1,
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn listen(&mut self, process: &mut Process) -> Result<(), Cut> {
+        while let Some(input) = process.inbox.pop_front() {
+            self.point()?;
+            self.take(process, input)?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, process: &mut Process, input: Input) -> Checked {
+        let (now, runner) = (self.clocks(), &mut process.runner);
+        match input {
+            Input::ConnectCloud if self.cloud.link.is_none() => {
+                runner.handle_cloud_disconnected();
+                process.cloud_link = (self.now >= self.cloud.away_until).then_some(self.planned);
+                self.cloud.link = process.cloud_link;
+                match process.cloud_link {
+                    Some(_) => runner.handle_cloud_connected(now),
+                    None => self.plan(self.cloud.away_until, Due::ToBridge(Input::ConnectCloud)),
+                }
+                self.planned += 1;
+            }
+            Input::ConnectDevice if process.device_link.is_none() => {
+                if self.now < self.device_away_until {
+                    runner.handle_device_disconnected(now);
+                    self.plan(self.device_away_until, Due::ToBridge(Input::ConnectDevice));
+                    return Ok(());
+                }
+                self.note(|| "bridge   connects to DeviceAgent".to_owned());
+                (process.device_link, self.device_link) = (Some(self.planned), Some(self.planned));
+                self.planned += 1;
+                runner.handle_device_connected(now);
+                self.robot.connect();
+                self.hear_robot()?;
+            }
+            Input::DeviceGone(link) if process.device_link == Some(link) => {
+                self.fault("device links dropped");
+                process.device_link = None;
+                runner.handle_device_disconnected(now);
+                let at = self.now + self.lateness() / 4;
+                self.plan(at, Due::ToBridge(Input::ConnectDevice));
+            }
+            Input::Command(link, command) if process.cloud_link == Some(link) => {
+                self.note(|| format!("bridge   gets r{command}"));
+                self.oracle.delivered(command);
+                runner.handle_cloud_text(&self.cloud.texts[&command], now, &self.disk.visible);
+            }
+            Input::Ack(link, fingerprint) if process.cloud_link == Some(link) => {
+                runner.handle_acks(&[fingerprint], now, &self.disk.visible);
+            }
+            Input::Line(link, line) if process.device_link == Some(link) => {
+                self.note(|| match (&line.event, line.id) {
+                    (Some(it), _) => {
+                        format!("bridge   hears {} {:?}", it.name, it.ids.cloud_step_id)
+                    }
+                    (_, Some(id)) => {
+                        let said = json!([line.ok, line.error]).to_string();
+                        format!("bridge   hears {} {said:.160}", id % 1000)
+                    }
+                    _ => "bridge   hears a context".to_owned(),
+                });
+                runner.handle_device_line(*line, now);
+            }
+            Input::CommitEnds => self.end_commit(process),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end_commit(&mut self, process: &mut Process) {
+        let Some(batch) = process.commit.take() else { return };
+        let outcome = if self.now < self.disk_fails_until {
+            self.fault("commits failed");
+            self.oracle.commit_failed();
+            Err(StoreError::Unavailable("the disk is full".to_owned()))
+        } else {
+            self.note(|| format!("disk     commits, sync {}", batch.sync));
+            self.oracle.commit_written(batch.sync);
+            self.disk.write(batch);
+            Ok(())
+        };
+        process.runner.handle_commit(outcome, self.clocks());
+    }
+
+    fn act(&mut self, process: &mut Process) -> Result<(), Cut> {
+        let (now, runner) = (self.clocks(), &mut process.runner);
+        self.point()?;
+        runner.advance(now, &self.disk.visible);
+        while let Some(call) = runner.poll_call() {
+            self.send_call(process.device_link.unwrap_or(u64::MAX), call)?;
+            self.point()?;
+        }
+        while let Some(id) = runner.poll_withdrawn() {
+            self.withdraw(id);
+        }
+        while let Some(link) = process.cloud_link
+            && let Some(message) = runner.poll_upstream(now, &self.disk.visible)
+        {
+            self.send_upstream(link, message)?;
+            self.point()?;
+        }
+        while let Some(text) = runner.poll_announced() {
+            self.announce(&text)?;
+        }
+        if let Some(batch) = runner.poll_commit() {
+            self.oracle.commit_begun();
+            process.commit = Some(batch);
+            let at = self.soon().max(self.disk_stalls_until);
+            self.plan(at, Due::ToBridge(Input::CommitEnds));
+            self.point()?;
+        } else if process.commit.is_none() {
+            self.oracle.disk_is_idle();
+        }
+        match runner.damage() {
+            Some(cause) => Ok(Invariant::Durable.broken("a record is damaged", cause.to_owned())?),
+            None => Ok(()),
+        }
+    }
+
+    fn crash(&mut self, process: Process, power_loss: bool, down_ms: u64) -> Checked {
+        self.fault(if power_loss { "power cuts" } else { "crashes" });
+        if let Some(batch) = process.commit {
+            if self.now >= self.disk_fails_until && self.rng.bool() {
+                self.fault("commits in flight written");
+                self.disk.write(batch);
+            } else {
+                self.fault("commits in flight not written");
+            }
+        }
+        self.oracle.crashed(power_loss);
+        self.close_device_link()?;
+        if power_loss {
+            if self.disk.lose_power(&mut self.rng) {
+                self.fault("unsynced commits undone");
+            }
+            self.inject(Happening::RestartAgent {})?;
+            (self.boots, self.booted_at) = (self.boots + 1, self.now + down_ms / 2);
+        }
+        self.agenda.retain(|_, due| !matches!(due, Due::ToBridge(_)));
+        (self.fuse, self.cloud.link) = (None, None);
+        self.plan(self.now + down_ms, Due::Start);
+        Ok(())
+    }
+}

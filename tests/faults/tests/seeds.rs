@@ -1,0 +1,54 @@
+use a1_faults::{Scenario, explain, run, search};
+
+#[test]
+fn no_seed_breaks_an_invariant() {
+    let halves = [0..1_000, 1_000..2_000]
+        .map(|seeds| std::thread::spawn(|| search(seeds, |_, failures| failures.is_empty())));
+    for half in halves {
+        let (tally, failures) = half.join().unwrap();
+        if let Some(failure) = failures.first() {
+            eprintln!("seed {}: {}", failure.seed, failure.violation);
+            assert_ne!(failure.violation.check, "a pass never settles");
+            panic!("{}", explain(failure.seed));
+        }
+        // A run in which nothing goes wrong, or nothing gets done, would pass as well.
+        let expected = [
+            "crashes",
+            "power cuts",
+            "commits in flight written",
+            "commits in flight not written",
+            "unsynced commits undone",
+            "commits failed",
+            "messages lost",
+            "messages repeated",
+            "messages late",
+            "cloud links dropped",
+            "device links dropped",
+            "DeviceAgent restarts",
+            "other apps' tasks",
+            "suspends",
+            "wall-clock jumps",
+            "repeats answered as duplicates",
+            "steps rightly run again",
+            "compensation steps run",
+            "outcomes unknown",
+            "stops confirmed",
+            "stops unconfirmed",
+            "ended as failed",
+            "ended as cancelled",
+        ];
+        for what in expected {
+            assert!(tally.get(what) > 0, "no {what} in\n{tally}");
+        }
+        assert!(tally.get("ended as completed") > tally.get("seeds"), "{tally}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..10 {
+        let [first, second] = [(); 2].map(|()| run(&Scenario::new(seed), true).timeline);
+        assert!(first.len() > 20);
+        assert_eq!(first, second);
+    }
+}
