@@ -203,13 +203,22 @@ impl<'a> Graph<'a> {
     }
 }
 
-/// Marks every step that waits, however indirectly, for a marked one.
-pub(crate) fn spread<'a>(is_marked: &mut [bool], links_of: impl Fn(usize) -> &'a [Link]) {
+/// Marks every step that waits, however indirectly, for the scheduled time of a marked one.
+pub(crate) fn spread<'a>(is_marked: &mut [bool], spec_of: impl Fn(usize) -> &'a StepSpec) {
+    let is_scheduled = is_marked.to_vec();
     let mut is_spreading = is_marked.contains(&true);
+    // Which steps cannot even be submitted before that time.
+    let mut waits = vec![false; is_marked.len()];
     while std::mem::take(&mut is_spreading) {
         for at in 0..is_marked.len() {
-            if !is_marked[at] && links_of(at).iter().any(|link| is_marked[link.step]) {
-                (is_marked[at], is_spreading) = (true, true);
+            let spec = spec_of(at);
+            let holds_back = |link: &Link| {
+                waits[link.step]
+                    || (is_scheduled[link.step]
+                        && !spec.opens_at_submission(link, spec_of(link.step)))
+            };
+            if !waits[at] && spec.links.iter().any(holds_back) {
+                (waits[at], is_marked[at], is_spreading) = (true, true, true);
             }
         }
     }

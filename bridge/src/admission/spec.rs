@@ -121,6 +121,13 @@ impl StepSpec {
         self.capabilities().flat_map(Capability::halts)
     }
 
+    /// Whether `earlier`, which `link` names, need only have been submitted.
+    pub fn opens_at_submission(&self, link: &Link, earlier: &Self) -> bool {
+        self.wait_policy == WaitPolicy::Submitted
+            && earlier.wait_policy == WaitPolicy::Submitted
+            && !link.needs_result
+    }
+
     pub fn is_on_device(&self) -> bool {
         matches!(self.work, Work::Task(_) | Work::Native(_))
     }

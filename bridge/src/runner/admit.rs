@@ -377,7 +377,7 @@ fn takes_body(workflow: &Workflow, drafts: &[Draft]) -> bool {
         .map(|it| &it.spec)
         .chain(drafts.iter().map(|it| &it.spec))
         .collect();
-    crate::admission::spread(&mut is_deferred, |at| &specs[at].links);
+    crate::admission::spread(&mut is_deferred, |at| specs[at]);
     (workflow.steps().len()..specs.len())
         .any(|at| !is_deferred[at] && !specs[at].is_compensation && specs[at].needs_body())
 }

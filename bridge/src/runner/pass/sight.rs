@@ -138,6 +138,10 @@ impl Pass<'_> {
         let (is_first_run, is_stopping) = (!progress.has_started, progress.stop.is_some());
         if let Some(task) = &mut self.workflow.scratch(at).task {
             task.state = state;
+            let runs = matches!(state, TaskState::Running | TaskState::Paused | TaskState::Blocked);
+            if (runs && task.started_at.is_none()) || name == Some(EventName::WorkflowStepStarted) {
+                task.started_at = Some(self.env.now);
+            }
             if is_doubtful && self.env.now > task.polled_at + self.env.config.call_timeout_ms {
                 task.wants_poll = true;
                 self.workflow.touch();

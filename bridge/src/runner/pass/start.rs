@@ -6,7 +6,7 @@ use super::Pass;
 use super::gates::Verdict;
 use crate::admission::{Op, Work};
 use crate::contract::{
-    EventName, Evidence, Fields, ReasonCode, StepState, Submission, TaskIds, TaskState, WaitPolicy,
+    EventName, Evidence, Fields, ReasonCode, StepState, Submission, TaskIds, TaskState,
 };
 use crate::runner::halt::expect_stop;
 use crate::runner::ledger::Urgency;
@@ -74,9 +74,7 @@ impl Pass<'_> {
         let (mut since, mut is_pending) = (progress.admitted_at, false);
         for link in &spec.links {
             let Step { spec: earlier, progress: it } = self.step(link.step);
-            let opens_early = spec.wait_policy == WaitPolicy::Submitted
-                && earlier.wait_policy == WaitPolicy::Submitted
-                && !link.needs_result;
+            let opens_early = spec.opens_at_submission(link, earlier);
             let is_passed_over = link.is_read_only
                 || (earlier.optional && it.reason == Some(ReasonCode::CONDITION_FALSE));
             match (it.state, it.submitted_at.filter(|_| opens_early)) {

@@ -5,7 +5,10 @@ use super::Pass;
 use super::helpers::Errand;
 use crate::contract::{CallArgs, ReasonCode, StepState, TaskState};
 use crate::runner::port::Purpose;
-use crate::runner::state::{AfterStop, Contact, Role, Step, Stop, Task};
+use crate::runner::state::{AfterStop, Contact, Helper, Role, Step, Stop, Task};
+
+/// For how many call time-outs an unanswered submission may still arrive.
+const ARRIVAL_TIMEOUTS: u64 = 6;
 
 impl Pass<'_> {
     /// Cancelling the running task first would let the one queued behind it set off.
@@ -24,6 +27,7 @@ impl Pass<'_> {
         self.workflow.is_waiting = true;
         self.settle_missing(at);
         self.cancel_task(at);
+        self.forget_early_stops(at);
 
         let mut activities = self.step(at).progress.left_running.clone();
         let has_task = self.task_in_doubt(at).is_some();
@@ -53,7 +57,11 @@ impl Pass<'_> {
                 Errand::Done => {}
             }
         }
-        let is_task_stopped = !has_task || (is_escalated && !activities.is_empty());
+        // A stop method ends only what runs: not a task yet to start, nor a native workflow's rest.
+        let is_within_reach = self.step(at).spec.natives().is_empty()
+            && self.task_in_doubt(at).is_some_and(|it| it.started_at.is_some());
+        let is_task_stopped =
+            !has_task || (is_escalated && is_within_reach && !activities.is_empty());
         if is_task_stopped && !is_pending && !has_failed {
             return self.finish_stop(at, stop, true);
         }
@@ -79,13 +87,34 @@ impl Pass<'_> {
 
     fn settle_missing(&mut self, at: usize) {
         let task = self.step(at).progress.task.as_ref();
-        if task.is_some_and(|it| it.contact == Contact::Missing && !it.state.is_final())
-            && self.task_in_doubt(at).is_none()
-        {
+        let Some(task) = task.filter(|it| it.contact == Contact::Missing && !it.state.is_final())
+        else {
+            return;
+        };
+        let arrives_by = task.sent_at + ARRIVAL_TIMEOUTS * self.env.config.call_timeout_ms;
+        if self.task_in_doubt(at).is_none() {
             self.assume_left_running(at);
             if let Some(task) = &mut self.workflow.edit(at).task {
                 task.state = TaskState::Cancelled;
             }
+        } else if self.is_due(arrives_by)
+            && let Some(task) = &mut self.workflow.edit(at).task
+        {
+            // One more look settles it.
+            task.call = None;
+            task.lose_contact(self.env.port.next_id);
+        }
+    }
+
+    /// A stop method that was sent before the task was seen to start may have found nothing to stop.
+    fn forget_early_stops(&mut self, at: usize) {
+        let progress = &self.step(at).progress;
+        let started_at = progress.live_task().and_then(|it| it.started_at);
+        let is_early = |it: &Helper| {
+            it.task.state == TaskState::Completed && Some(it.task.sent_at) < started_at
+        };
+        if progress.helpers.iter().any(is_early) {
+            self.workflow.edit(at).helpers.retain(|it| !is_early(it));
         }
     }
 

@@ -45,7 +45,7 @@ impl Workflow {
     pub fn imminent(&self) -> impl Iterator<Item = &Step> {
         let steps = self.steps();
         let mut is_deferred: Vec<_> = steps.iter().map(Step::awaits_its_time).collect();
-        spread(&mut is_deferred, |at| &steps[at].spec.links);
+        spread(&mut is_deferred, |at| &steps[at].spec);
         let is_due = move |step: &Step| match &self.head().phase {
             Phase::Open => !step.spec.is_compensation,
             Phase::Ending(ending) => ending.compensate && step.spec.is_compensation,

@@ -33,6 +33,9 @@ pub struct Task {
     pub instance: Option<String>,
     pub sent_at: u64,
     pub heard_at: u64,
+    /// When it, or its latest native step, was seen to have started.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started_at: Option<u64>,
     #[serde(skip)]
     pub contact: Contact,
     /// The call that submitted it.

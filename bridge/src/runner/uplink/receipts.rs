@@ -4,7 +4,7 @@ use crate::admission::Speaker;
 use crate::contract::{ReasonCode, Receipt, ReceiptStatus, Rejection, Upstream};
 use crate::events::{Subject, explain};
 use crate::runner::ledger::Urgency;
-use crate::runner::state::{Head, Phase};
+use crate::runner::state::{Head, Outcome, Phase};
 use crate::runner::{CloudIntentWorkflowRunner, records};
 
 /// While a commit hangs, repeats pile up; the cloud sends the unanswered ones again.
@@ -144,12 +144,16 @@ impl CloudIntentWorkflowRunner {
         let workflow = &mut self.workflows[at];
         let before = match undo {
             Undo::Stands | Undo::Repeat => return,
-            Undo::Plan { steps: 0, .. } => {
+            Undo::Plan { steps: 0, .. } if workflow.head().seq == 0 => {
                 return records::delete_live(&self.workflows.remove(at), &mut self.env.ledger);
             }
             Undo::Plan { before, steps, was_replan } => {
                 workflow.truncate(steps);
-                if matches!(before.phase, Phase::Closed(_)) {
+                if steps == 0 {
+                    // A stop in it has been reported, so the id must keep its count of events.
+                    let head = workflow.edit_head();
+                    (head.phase, head.owner) = (Phase::Closed(Outcome::Completed), None);
+                } else if matches!(before.phase, Phase::Closed(_)) {
                     workflow.edit_head().phase = before.phase.clone();
                 } else if was_replan {
                     self.env.hold(workflow, ReasonCode::STORAGE_UNAVAILABLE);
