@@ -96,6 +96,11 @@ impl Ledger {
         self.issued + 1
     }
 
+    /// The commit after which every change that needs a sync has had one.
+    pub fn last_needed(&self) -> u64 {
+        self.issued + u64::from(self.needs_sync)
+    }
+
     pub fn hurry(&mut self) {
         self.due_at = self.due_at.map(|_| 0);
     }

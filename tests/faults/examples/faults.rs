@@ -1,12 +1,11 @@
 //! Long runs of the fault simulation, and replays of one seed.
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
 
-const FAILURES_KEPT: usize = 1_000;
+const FAILURES_KEPT: usize = 50;
 
 #[derive(Parser)]
 struct Args {
@@ -26,26 +25,16 @@ fn main() -> ExitCode {
         println!("{}", a1_faults::explain(seed));
         return ExitCode::SUCCESS;
     }
-    let started = Instant::now();
+    let (started, mut told) = (Instant::now(), 0);
     let (tally, failures) = a1_faults::search(args.first_seed..u64::MAX, |tally, failures| {
         let (workflows, seconds) = (tally.get("workflows"), started.elapsed().as_secs());
+        failures[told..].iter().for_each(|it| eprintln!("seed {}: {}", it.seed, it.violation));
+        told = failures.len();
         if tally.get("seeds") % 10_000 == 0 {
             eprintln!("{workflows} workflows, {} violations, {seconds} s", failures.len());
         }
         workflows < args.workflows && failures.len() < FAILURES_KEPT
     });
     println!("{tally}{} violations in {:.0?}", failures.len(), started.elapsed());
-    let mut by_check: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for failure in &failures {
-        let violation = &failure.violation;
-        by_check
-            .entry((violation.invariant as u8, violation.check))
-            .or_default()
-            .push(failure.seed);
-    }
-    for ((invariant, check), seeds) in by_check {
-        let first = &seeds[..seeds.len().min(8)];
-        println!("invariant {invariant}, {check}: {} seeds, first {first:?}", seeds.len());
-    }
     if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

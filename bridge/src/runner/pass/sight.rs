@@ -266,7 +266,9 @@ impl Pass<'_> {
         match (seen.state, stop) {
             (_, Some(_)) if is_over || was_cut_short || seen.state != TaskState::Completed => {}
             (TaskState::Completed, stop) => {
-                if !matches!(stop, Some(AfterStop::Cancel(_))) {
+                // A cancel or a replan that came after a time-out still ends what the task left running.
+                let is_wanted = self.workflow.is_open() && !self.step(at).progress.is_retired;
+                if is_wanted && !matches!(stop, Some(AfterStop::Cancel(_))) {
                     self.workflow.edit(at).stop = None;
                 }
                 self.complete(at, seen, silent_since);

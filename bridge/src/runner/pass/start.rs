@@ -253,7 +253,13 @@ impl Pass<'_> {
         *serial += 1;
         let serial = *serial;
         Task {
-            request_id: Task::request_id(&self.workflow.head().key, at, serial, kind),
+            request_id: Task::request_id(
+                &self.workflow.head().key,
+                at,
+                serial,
+                self.env.port.next_id,
+                kind,
+            ),
             instance: self.env.port.info.instance_id.clone(),
             contact: Contact::Intended(self.env.ledger.want(Urgency::Now, self.env.now)),
             sent_at: self.env.now,

@@ -71,8 +71,16 @@ pub enum Contact {
 }
 
 impl Task {
-    pub fn request_id(workflow_key: &str, step: usize, serial: u32, kind: Option<char>) -> String {
-        let mut id = format!("{PREFIX}{workflow_key}-{step}-{serial}");
+    /// A stop is sent before its `serial` is stored, so the next call's number keeps its id new:
+    /// a DeviceAgent that knew the id would answer with the old task, and stop nothing.
+    pub fn request_id(
+        workflow_key: &str,
+        step: usize,
+        serial: u32,
+        next_call: u64,
+        kind: Option<char>,
+    ) -> String {
+        let mut id = format!("{PREFIX}{workflow_key}-{step}-{serial}-{next_call}");
         id.extend(kind);
         id
     }

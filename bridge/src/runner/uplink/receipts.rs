@@ -53,6 +53,8 @@ impl CloudIntentWorkflowRunner {
         };
         let ledger = &mut self.env.ledger;
         let commit = match (status, &undo) {
+            // What makes it a duplicate, such as the workflow's own ending, may not be stored yet.
+            (ReceiptStatus::Duplicate, Undo::Stands) => ledger.last_needed(),
             (ReceiptStatus::Duplicate, _) => {
                 self.receipts.back().map_or(0, |earlier| earlier.commit)
             }
@@ -122,7 +124,19 @@ impl CloudIntentWorkflowRunner {
         let Err(refusal) = self.env.require_storage() else { return };
         let mut failed = Vec::new();
         while let Some(Pending { origin, status, undo, .. }) = self.receipts.pop_back() {
-            let stands = matches!(undo, Undo::Stands);
+            let is_original = |it: &Pending| {
+                it.status == ReceiptStatus::Accepted
+                    && it.origin.workflow_id == origin.workflow_id
+                    && !matches!(it.undo, Undo::Stands)
+            };
+            let is_in_doubt = matches!(undo, Undo::Repeat) && self.receipts.iter().any(is_original);
+            let is_twin =
+                |it: &Pending| is_original(it) && it.origin.request_id == origin.request_id;
+            // It may repeat a command that is stored, or one that is not; the cloud's next try tells.
+            if is_in_doubt && origin.ticket.is_none() && !self.receipts.iter().any(is_twin) {
+                continue;
+            }
+            let stands = matches!(undo, Undo::Stands | Undo::Repeat) && !is_in_doubt;
             self.take_back(origin.workflow_id.as_deref(), undo);
             failed.push((origin, status, stands));
         }

@@ -35,6 +35,8 @@ impl Oracle {
         let Some(facts) = number_in(id).and_then(|it| self.steps.get(&it)) else {
             return AtMostOnce.broken("a step that nobody asked for", id.clone());
         };
+        let first_use = self.requests.entry(submission.request_id.clone()).or_insert(id.clone());
+        AtMostOnce.forbids(first_use != id, "a request id names two tasks", id)?;
         if is_helper && is_halting_helper(submission) {
             return Ok(());
         }

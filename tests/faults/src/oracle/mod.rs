@@ -131,6 +131,8 @@ pub struct Oracle {
     active: Option<usize>,
     is_muted: bool,
     mute_changed_at: Option<u64>,
+    /// The step id that each request id came with.
+    requests: HashMap<String, String>,
     fingerprints: HashMap<String, String>,
     /// Stored events that the cloud has not got.
     undelivered: BTreeSet<String>,
