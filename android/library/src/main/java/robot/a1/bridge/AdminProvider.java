@@ -1,0 +1,116 @@
+package robot.a1.bridge;
+
+import android.content.ContentProvider;
+import android.content.ContentValues;
+import android.database.Cursor;
+import android.net.Uri;
+import android.os.Binder;
+import android.os.Bundle;
+import android.os.ParcelFileDescriptor;
+import java.io.FileNotFoundException;
+import java.io.IOException;
+
+/**
+ * The bridge's only door, and it opens to adb alone. scripts/deploy is its client.
+ *
+ * <p>{@code content write} streams a file from standard input, so no secret is on a command line, and
+ * nothing can be read back. {@code content call} runs a command and answers with one string, under
+ * the key "ok" or "error".
+ */
+public class AdminProvider extends ContentProvider {
+    private static final int ROOT_UID = 0;
+    private static final int SHELL_UID = 2000;
+
+    @Override
+    public final boolean onCreate() {
+        return true;
+    }
+
+    @Override
+    public final ParcelFileDescriptor openFile(Uri uri, String mode) throws FileNotFoundException {
+        requireAdb();
+        if (!"w".equals(mode) || uri.getPathSegments().size() != 1) {
+            throw new FileNotFoundException("only content://AUTHORITY/NAME, and only for writing");
+        }
+        try {
+            return ParcelFileDescriptor.open(bridge().provisioning().stagedFile(uri.getLastPathSegment()),
+                    ParcelFileDescriptor.MODE_WRITE_ONLY | ParcelFileDescriptor.MODE_CREATE
+                    | ParcelFileDescriptor.MODE_TRUNCATE);
+        } catch (IOException e) {
+            throw new FileNotFoundException(e.getMessage());
+        }
+    }
+
+    @Override
+    public final Bundle call(String method, String arg, Bundle extras) {
+        requireAdb();
+        Bundle answer = new Bundle();
+        long caller = Binder.clearCallingIdentity();
+        try {
+            answer.putString("ok", command(method, arg == null ? "" : arg));
+        } catch (IOException | IllegalStateException e) {
+            answer.putString("error", e.getMessage());
+        } catch (LinkageError e) {
+            answer.putString("error", "the native library does not load: " + e);
+        } finally {
+            Binder.restoreCallingIdentity(caller);
+        }
+        return answer;
+    }
+
+    /** Runs one command for adb, and returns the text to show. */
+    protected String command(String name, String arg) throws IOException {
+        switch (name) {
+            case "begin":
+                bridge().provisioning().begin();
+                return "ready";
+            case "commit":
+                bridge().provisioning().commit(arg);
+                bridge().reload();
+                return "provisioned";
+            case "status":
+                return bridge().status();
+            case "probe":
+                return bridge().core().probe();
+            default:
+                throw new IOException("this app has no command '" + name + "'");
+        }
+    }
+
+    @Override
+    public final Cursor query(Uri uri, String[] columns, String where, String[] args, String order) {
+        throw new UnsupportedOperationException();
+    }
+
+    @Override
+    public final String getType(Uri uri) {
+        return null;
+    }
+
+    @Override
+    public final Uri insert(Uri uri, ContentValues values) {
+        throw new UnsupportedOperationException();
+    }
+
+    @Override
+    public final int delete(Uri uri, String where, String[] args) {
+        throw new UnsupportedOperationException();
+    }
+
+    @Override
+    public final int update(Uri uri, ContentValues values, String where, String[] args) {
+        throw new UnsupportedOperationException();
+    }
+
+    private A1Bridge bridge() {
+        return A1Bridge.get(getContext());
+    }
+
+    /** The manifest demands DUMP, but an app can be granted that. */
+    private static void requireAdb() {
+        int uid = Binder.getCallingUid();
+        if (uid != SHELL_UID && uid != ROOT_UID) {
+            throw new SecurityException("only adb may use the bridge, not UID " + uid);
+        }
+    }
+}

@@ -1,0 +1,259 @@
+package robot.a1.bridge;
+
+import android.content.ComponentName;
+import android.content.Context;
+import android.content.Intent;
+import android.content.ServiceConnection;
+import android.os.Handler;
+import android.os.IBinder;
+import android.os.RemoteException;
+import android.util.Log;
+import java.security.GeneralSecurityException;
+
+/**
+ * Keeps the core connected to DeviceAgent's service, through every way that a binding can end.
+ *
+ * <p>All state belongs to the control thread. Callbacks come from other threads and can be late, so
+ * each one names the {@link Bond} or {@link Peer} it is about, and is dropped if that is history.
+ */
+final class AgentBinding {
+    private static final long CONNECT_DEADLINE_MS = 10_000;
+
+    private final Context context;
+    private final Handler control;
+    private final Core core;
+    private final AgentSettings agent;
+    private final Backoff backoff = new Backoff();
+    private Bond bond;
+    private Peer peer;
+
+    private final Runnable bindAgain = new Runnable() {
+        @Override
+        public void run() {
+            open();
+        }
+    };
+
+    private final Runnable giveUpWaiting = new Runnable() {
+        @Override
+        public void run() {
+            retry("DeviceAgent's service did not connect within " + CONNECT_DEADLINE_MS + " ms");
+        }
+    };
+
+    AgentBinding(Context context, Handler control, Core core, AgentSettings agent) {
+        this.context = context;
+        this.control = control;
+        this.core = core;
+        this.agent = agent;
+    }
+
+    void open() {
+        ComponentName service = new ComponentName(agent.packageName, agent.serviceClass);
+        try {
+            // Before binding too, since binding would start an impostor.
+            AgentTrust.verifiedUid(context.getPackageManager(), agent);
+            bond = new Bond();
+            if (context.bindService(new Intent().setComponent(service), bond,
+                    Context.BIND_AUTO_CREATE | Context.BIND_IMPORTANT)) {
+                awaitConnection("binding to " + service.flattenToShortString());
+            } else {
+                retry("there is no service " + service.flattenToShortString());
+            }
+        } catch (GeneralSecurityException e) {
+            retry(e.getMessage());
+        } catch (RuntimeException e) {
+            retry("cannot bind to " + service.flattenToShortString() + ": " + e);
+        }
+    }
+
+    void close() {
+        control.removeCallbacks(bindAgain);
+        control.removeCallbacks(giveUpWaiting);
+        dropPeer();
+        if (bond != null) {
+            try {
+                // Also after a bindService that failed: Android keeps the connection registered.
+                context.unbindService(bond);
+            } catch (IllegalArgumentException e) {
+                Log.d(Logs.TAG, "The binding was never registered");
+            }
+            bond = null;
+        }
+    }
+
+    private void retry(String reason) {
+        close();
+        report(reason);
+        control.postDelayed(bindAgain, backoff.next());
+    }
+
+    /** Android reconnects a binding that lives on, but does not promise to. */
+    private void awaitConnection(String reason) {
+        dropPeer();
+        report(reason);
+        control.removeCallbacks(giveUpWaiting);
+        control.postDelayed(giveUpWaiting, CONNECT_DEADLINE_MS);
+    }
+
+    private void report(String reason) {
+        Log.i(Logs.TAG, "No DeviceAgent: " + reason);
+        core.deviceUnavailable(reason);
+    }
+
+    private void connected(IBinder binder) {
+        if (binder == null) {
+            retry("DeviceAgent's service returned no binder");
+            return;
+        }
+        dropPeer();
+        try {
+            // Again, since the package may have been replaced while the binding waited.
+            int uid = AgentTrust.verifiedUid(context.getPackageManager(), agent);
+            Peer found = new Peer(binder, new AidlTaskManager(binder, uid));
+            binder.linkToDeath(found, 0);
+            peer = found;
+        } catch (GeneralSecurityException e) {
+            retry(e.getMessage());
+            return;
+        } catch (RemoteException e) {
+            awaitConnection("DeviceAgent died while connecting");
+            return;
+        }
+        // No deadline from here: each new attempt on a hung DeviceAgent would strand another thread.
+        control.removeCallbacks(giveUpWaiting);
+        core.deviceUnavailable("waiting for DeviceAgent to accept the listener");
+        Thread registration = new Thread(peer, "a1-register");
+        registration.setDaemon(true);
+        registration.start();
+    }
+
+    private void dropPeer() {
+        if (peer != null) {
+            if (peer.session != null) {
+                peer.session.close();
+            }
+            peer.binder.unlinkToDeath(peer, 0);
+            peer.tasks.unregister();
+            peer = null;
+        }
+    }
+
+    /** Runs on the control thread, where a failure costs a new binding rather than the process. */
+    private abstract class Step implements Runnable {
+        private final Object subject;
+
+        Step(Object subject) {
+            this.subject = subject;
+        }
+
+        abstract void take();
+
+        void tooLate() {
+        }
+
+        @Override
+        public void run() {
+            if (subject != bond && subject != peer) {
+                tooLate();
+                return;
+            }
+            try {
+                take();
+            } catch (RuntimeException e) {
+                retry(e.toString());
+            }
+        }
+    }
+
+    /** One call of bindService. */
+    private final class Bond implements ServiceConnection {
+        @Override
+        public void onServiceConnected(ComponentName name, final IBinder binder) {
+            control.post(new Step(this) {
+                @Override
+                void take() {
+                    connected(binder);
+                }
+            });
+        }
+
+        @Override
+        public void onServiceDisconnected(ComponentName name) {
+            control.post(new Step(this) {
+                @Override
+                void take() {
+                    awaitConnection("DeviceAgent's process died");
+                }
+            });
+        }
+
+        @Override
+        public void onBindingDied(ComponentName name) {
+            control.post(new Step(this) {
+                @Override
+                void take() {
+                    retry("DeviceAgent was updated or stopped");
+                }
+            });
+        }
+
+        @Override
+        public void onNullBinding(ComponentName name) {
+            onServiceConnected(name, null);
+        }
+    }
+
+    /** One process of DeviceAgent. */
+    private final class Peer implements IBinder.DeathRecipient, Runnable {
+        private final IBinder binder;
+        private final AidlTaskManager tasks;
+        private DeviceSession session;
+
+        Peer(IBinder binder, AidlTaskManager tasks) {
+            this.binder = binder;
+            this.tasks = tasks;
+        }
+
+        @Override
+        public void run() {
+            final String refusal = register();
+            control.post(new Step(Peer.this) {
+                @Override
+                void take() {
+                    if (refusal != null) {
+                        retry(refusal);
+                        return;
+                    }
+                    backoff.reset();
+                    session = core.connect();
+                    tasks.deliverTo(session);
+                    session.serve(tasks);
+                }
+
+                @Override
+                void tooLate() {
+                    tasks.unregister();
+                }
+            });
+        }
+
+        @Override
+        public void binderDied() {
+            control.post(new Step(this) {
+                @Override
+                void take() {
+                    awaitConnection("DeviceAgent's process died");
+                }
+            });
+        }
+
+        private String register() {
+            try {
+                return tasks.register() ? null : "DeviceAgent did not accept the listener; is its AIDL the bridge's?";
+            } catch (RemoteException | RuntimeException e) {
+                return "registering with DeviceAgent threw " + e;
+            }
+        }
+    }
+}

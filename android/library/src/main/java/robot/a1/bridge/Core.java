@@ -1,0 +1,94 @@
+package robot.a1.bridge;
+
+import java.io.File;
+
+/** One run of the Rust core. It uses no Android class, so a plain JVM can run it too. */
+final class Core {
+    /** Called on a thread of this run, in order. */
+    interface Observer {
+        void onEvent(String event);
+
+        void onChange(Summary summary);
+
+        /** The core ended without having been asked to. */
+        void onFailure(String reason);
+    }
+
+    private static final int STOP_DEADLINE_MS = 3_000;
+    // dumpsys gives a service five seconds.
+    private static final int STATUS_DEADLINE_MS = 3_000;
+    private static final int RECEIPT_DEADLINE_MS = 10_000;
+    private static final int PROBE_DEADLINE_MS = 60_000;
+
+    private final long handle;
+
+    /** Starts the core, or throws an {@link IllegalStateException} that says why not. */
+    Core(File settings, File stateRoot, String bootId, final Observer observer) {
+        handle = Native.start(settings.getPath(), stateRoot.getPath(), bootId);
+        new Thread("a1-notices") {
+            @Override
+            public void run() {
+                try {
+                    relayNotices(observer);
+                } catch (IllegalStateException e) {
+                    observer.onFailure(e.getMessage());
+                }
+            }
+        }.start();
+    }
+
+    /**
+     * Checks settings and the files that they name, as a start would.
+     *
+     * @return DeviceAgent's service, or null if the settings point at a simulator's socket
+     */
+    static AgentSettings verify(File settings) {
+        String[] agent = Native.verify(settings.getPath());
+        return agent == null ? null : new AgentSettings(agent[0], agent[1], agent[2]);
+    }
+
+    /** Returns whether the core ended within its deadline. */
+    boolean stop() {
+        return Native.stop(handle, STOP_DEADLINE_MS);
+    }
+
+    void networkChanged() {
+        Native.networkChanged(handle);
+    }
+
+    String status() {
+        return Native.status(handle, STATUS_DEADLINE_MS);
+    }
+
+    String probe() {
+        return Native.probe(handle, PROBE_DEADLINE_MS);
+    }
+
+    String handOver(String message) {
+        return Native.handOver(handle, message, RECEIPT_DEADLINE_MS);
+    }
+
+    void deviceUnavailable(String reason) {
+        Native.deviceUnavailable(handle, reason);
+    }
+
+    DeviceSession connect() {
+        return new DeviceSession(Native.connect(handle));
+    }
+
+    private void relayNotices(Observer observer) {
+        for (String[] notice = Native.nextNotice(handle); notice != null; notice = Native.nextNotice(handle)) {
+            switch (notice[0]) {
+                case "event":
+                    observer.onEvent(notice[1]);
+                    break;
+                case "summary":
+                    observer.onChange(new Summary(Boolean.parseBoolean(notice[1]), Boolean.parseBoolean(notice[2]),
+                            Boolean.parseBoolean(notice[3]), Integer.parseInt(notice[4])));
+                    break;
+                default:
+                    observer.onFailure(notice[1]);
+            }
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The native methods of `robot.a1.bridge.Native`.
+//!
+//! Calls go from Java to Rust only. Java's threads wait in `nextNotice` and `nextCall` for work, so
+//! no Rust thread attaches to the VM, looks a class up or meets a Java exception. In the other
+//! direction, [`export`] turns every error and panic into an `IllegalStateException`.
+
+// An export must keep its name, and `no_mangle` counts as unsafe. There is no unsafe block.
+#![allow(unsafe_code)]
+
+mod calls;
+mod device;
+mod error;
+mod handles;
+mod logging;
+mod notices;
+mod provisioning;
+mod running;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jni::errors::ThrowRuntimeExAndDefault;
+use jni::objects::{JClass, JObjectArray, JString};
+use jni::strings::JNIString;
+use jni::sys::{jboolean, jint, jlong};
+use jni::{Env, EnvUnowned, jni_mangle, jni_str};
+
+use crate::device::Session;
+use crate::error::Error;
+use crate::handles::Handles;
+use crate::running::Running;
+
+static CORES: Handles<Running> = Handles::new();
+static SESSIONS: Handles<Session> = Handles::new();
+
+type Strings<'l> = JObjectArray<'l, JString<'l>>;
+
+/// Checks the settings. Gives DeviceAgent's package, service and digest, or null for a socket.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn verify<'l>(env: EnvUnowned<'l>, _: JClass<'l>, settings_file: JString<'l>) -> Strings<'l> {
+    export(env, |env| {
+        let agent = provisioning::verify(&path(env, &settings_file)?)?;
+        strings(env, agent.map(|agent| vec![agent.package, agent.service, agent.cert_sha256]))
+    })
+}
+
+/// Starts a core on a thread of its own. `boot_id` may be null.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn start<'l>(
+    env: EnvUnowned<'l>,
+    _: JClass<'l>,
+    settings_file: JString<'l>,
+    state_root: JString<'l>,
+    boot_id: JString<'l>,
+) -> jlong {
+    export(env, |env| {
+        let settings = provisioning::load(&path(env, &settings_file)?, &path(env, &state_root)?)?;
+        Ok(CORES.insert(Running::start(settings, nullable(env, &boot_id)?)?))
+    })
+}
+
+/// Whether the core ended in time. The handle is spent either way.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn stop<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, deadline_ms: jint) -> jboolean {
+    export(env, |_| Ok(CORES.remove(core).is_none_or(|core| core.stop(millis(deadline_ms)))))
+}
+
+/// Waits for an event, a new summary or the core's failure. Null once the core has ended.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn next_notice<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong) -> Strings<'l> {
+    export(env, |env| {
+        let notice = CORES.get(core).and_then(|core| core.notices.next());
+        strings(env, notice.map(notices::Notice::into_fields))
+    })
+}
+
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn network_changed<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong) {
+    export(env, |_| {
+        CORES.with(core, |core| core.handle.network_changed());
+        Ok(())
+    })
+}
+
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn status<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, ms: jint) -> JString<'l> {
+    export(env, |env| {
+        let core = CORES.get(core).ok_or(Error::NotRunning)?;
+        let status = core.ask(millis(ms), |handle| async move { handle.status().await })?;
+        json(env, &status)
+    })
+}
+
+/// The same text that `a1-bridge probe` prints.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn probe<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, ms: jint) -> JString<'l> {
+    export(env, |env| {
+        let core = CORES.get(core).ok_or(Error::NotRunning)?;
+        let report = core.ask(millis(ms), |handle| async move { handle.probe().await })?;
+        Ok(JString::from_str(env, report.to_string())?)
+    })
+}
+
+/// Admits a cloud message, and gives its receipt.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn hand_over<'l>(
+    env: EnvUnowned<'l>,
+    _: JClass<'l>,
+    core: jlong,
+    message: JString<'l>,
+    ms: jint,
+) -> JString<'l> {
+    export(env, |env| {
+        let core = CORES.get(core).ok_or(Error::NotRunning)?;
+        let text = message.try_to_string(env)?;
+        let receipt = core.ask(millis(ms), |handle| async move { handle.hand_over(text).await })?;
+        json(env, &receipt)
+    })
+}
+
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn device_unavailable<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, why: JString<'l>) {
+    export(env, |env| {
+        let reason = why.try_to_string(env)?;
+        CORES.with(core, |core| core.handle.device_unavailable(reason));
+        Ok(())
+    })
+}
+
+/// Tells the core that DeviceAgent is there, and gives the handle of that session.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn connect<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong) -> jlong {
+    export(env, |_| {
+        let core = CORES.get(core).ok_or(Error::NotRunning)?;
+        Ok(SESSIONS.insert(Session::open(&core.handle)))
+    })
+}
+
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn disconnect<'l>(env: EnvUnowned<'l>, _: JClass<'l>, session: jlong) {
+    export(env, |_| {
+        if let Some(session) = SESSIONS.remove(session) {
+            session.close();
+        }
+        Ok(())
+    })
+}
+
+/// How many threads must loop over `nextCall` and `reply`, so that some are always left for stops.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn call_threads<'l>(_: EnvUnowned<'l>, _: JClass<'l>) -> jint {
+    calls::THREADS as jint
+}
+
+/// Waits for a call to make at once: its id, name and arguments. Null once the session is over.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn next_call<'l>(env: EnvUnowned<'l>, _: JClass<'l>, session: jlong) -> Strings<'l> {
+    export(env, |env| {
+        let call = SESSIONS.get(session).and_then(|session| session.next_call());
+        strings(env, call.map(|c| vec![c.id.to_string(), c.name().to_owned(), c.args_json()]))
+    })
+}
+
+/// Ends a call. A null answer means that it may or may not have run.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn reply<'l>(
+    env: EnvUnowned<'l>,
+    _: JClass<'l>,
+    session: jlong,
+    call_id: jlong,
+    answer: JString<'l>,
+) {
+    export(env, |env| {
+        let answer = nullable(env, &answer).unwrap_or_default();
+        SESSIONS.with(session, |s| s.reply(call_id.cast_unsigned(), answer.as_deref()));
+        Ok(())
+    })
+}
+
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn event<'l>(env: EnvUnowned<'l>, _: JClass<'l>, session: jlong, event: JString<'l>) {
+    export(env, |env| {
+        let event = event.try_to_string(env)?;
+        SESSIONS.with(session, |session| session.connection.event(&event));
+        Ok(())
+    })
+}
+
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn context<'l>(env: EnvUnowned<'l>, _: JClass<'l>, session: jlong, context: JString<'l>) {
+    export(env, |env| {
+        let context = context.try_to_string(env)?;
+        SESSIONS.with(session, |session| session.connection.context(&context));
+        Ok(())
+    })
+}
+
+fn export<'l, T: Default>(
+    mut env: EnvUnowned<'l>,
+    body: impl FnOnce(&mut Env<'l>) -> Result<T, Error>,
+) -> T {
+    env.with_env(|env| {
+        logging::init();
+        // Caught here, since the `jni` crate would pass the panic's text on, and that can quote data.
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(env))).unwrap_or(Err(Error::Panicked));
+        outcome.or_else(|error| {
+            if !env.exception_check() {
+                let message = JNIString::new(error.to_string());
+                env.throw_new(jni_str!("java/lang/IllegalStateException"), message)?;
+            }
+            Ok::<T, jni::errors::Error>(T::default())
+        })
+    })
+    .resolve::<ThrowRuntimeExAndDefault>()
+}
+
+fn nullable(env: &Env, text: &JString) -> Result<Option<String>, Error> {
+    Ok((!text.is_null()).then(|| text.try_to_string(env)).transpose()?)
+}
+
+fn path(env: &Env, text: &JString) -> Result<PathBuf, Error> {
+    Ok(text.try_to_string(env)?.into())
+}
+
+fn millis(ms: jint) -> Duration {
+    Duration::from_millis(ms.try_into().unwrap_or(0))
+}
+
+fn json<'l>(env: &mut Env<'l>, value: &impl serde::Serialize) -> Result<JString<'l>, Error> {
+    Ok(JString::from_str(env, serde_json::to_string(value)?)?)
+}
+
+fn strings<'l>(env: &mut Env<'l>, fields: Option<Vec<String>>) -> Result<Strings<'l>, Error> {
+    let Some(fields) = fields else { return Ok(Strings::default()) };
+    let array = Strings::new(env, fields.len(), JString::default())?;
+    for (index, field) in fields.iter().enumerate() {
+        let field = JString::from_str(env, field)?;
+        array.set_element(env, index, field)?;
+    }
+    Ok(array)
+}

@@ -1,0 +1,93 @@
+//! What the core has to tell Java, kept until Java's thread comes for it.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use a1_bridge::{Observer, Summary};
+
+use crate::handles::lock;
+
+/// Past this, a listener that has stalled loses the oldest events. The cloud's copies are not affected.
+const EVENT_CAPACITY: usize = 4096;
+
+pub enum Notice {
+    Event(String),
+    Summary(Summary),
+    Failure(String),
+}
+
+impl Notice {
+    /// The form that `Core.relayNotices` reads.
+    pub fn into_fields(self) -> Vec<String> {
+        match self {
+            Self::Event(json) => vec!["event".into(), json],
+            Self::Summary(summary) => vec![
+                "summary".into(),
+                summary.cloud_connected.to_string(),
+                summary.device_connected.to_string(),
+                summary.busy.to_string(),
+                summary.workflows.to_string(),
+            ],
+            Self::Failure(reason) => vec!["failure".into(), reason],
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Notices(Arc<(Mutex<Pending>, Condvar)>);
+
+#[derive(Default)]
+struct Pending {
+    /// Only the latest counts, and it goes first, since the wake lock hangs on it.
+    summary: Option<Summary>,
+    events: VecDeque<String>,
+    failure: Option<String>,
+    ended: bool,
+}
+
+impl Notices {
+    /// Waits for a notice. `None` once the core has ended and all is told.
+    pub fn next(&self) -> Option<Notice> {
+        let (pending, changed) = &*self.0;
+        let mut pending = lock(pending);
+        loop {
+            let notice = (pending.summary.take().map(Notice::Summary))
+                .or_else(|| pending.events.pop_front().map(Notice::Event))
+                .or_else(|| pending.failure.take().map(Notice::Failure));
+            if notice.is_some() || pending.ended {
+                return notice;
+            }
+            pending = changed.wait(pending).unwrap_or_else(PoisonError::into_inner);
+        }
+    }
+
+    /// Only the first call counts, so that an end which was asked for is not a failure too.
+    pub fn end(&self, failure: Option<String>) {
+        self.update(|pending| {
+            if !std::mem::replace(&mut pending.ended, true) {
+                pending.failure = failure;
+            }
+        });
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Pending)) {
+        let (pending, changed) = &*self.0;
+        change(&mut lock(pending));
+        changed.notify_all();
+    }
+}
+
+impl Observer for Notices {
+    fn event(&self, json: &str) {
+        self.update(|pending| {
+            if pending.events.len() == EVENT_CAPACITY {
+                pending.events.pop_front();
+            }
+            pending.events.push_back(json.to_owned());
+        });
+    }
+
+    fn changed(&self, summary: Summary) {
+        self.update(|pending| pending.summary = Some(summary));
+    }
+}
