@@ -29,13 +29,24 @@ def main(name: str) -> None:
         cloud.acknowledges = False
         rig.agent()
         bridge = rig.connected(cloud)
+        bridge.terminate()
+        # A store that opens late gets a boot id of its own, so it reads the same on any machine.
+        journal = bridge.state_dir / "store/journal"
+        journal.chmod(0o400)
+        bridge.start()
+        cloud.expect(2, type="hello")
+        journal.chmod(0o600)
+        cloud.expect(3, type="hello")
+
         cloud.command(FINISHED[0])
         cloud.expect(eventName="WORKFLOW_COMPLETED")
         cloud.command(LIVE[0])
-        # A clean stop moves all of that into the database. The rest stays in the journal.
-        bridge.terminate()
-        bridge.start()
-        cloud.expect(2, type="device_context")
+        # A checkpoint moves all of that into the database. The rest stays in the journal.
+        header = journal.read_bytes()[:32]
+        while journal.read_bytes()[:32] == header:
+            filler = f"filler-{len(cloud.receipts)}"
+            cloud.command(plan(filler, capability("speak", text="가" * 2000)))
+            cloud.expect(eventName="WORKFLOW_COMPLETED", cloud_workflow_id=filler)
         cloud.command(cancel("closed"))
         cloud.command(FINISHED[1])
         cloud.expect(eventName="WORKFLOW_COMPLETED", cloud_workflow_id="journalled")

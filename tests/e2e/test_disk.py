@@ -3,12 +3,13 @@
 import json
 import resource
 import tarfile
+import time
 from os.path import basename
 from pathlib import Path
 
 import pytest
 
-from make_store_fixture import LIVE
+from make_store_fixture import FINISHED, LIVE
 from rig.plans import cancel, capability, move, plan
 from rig.waiting import matching, until
 
@@ -184,3 +185,9 @@ def test_a_store_of_an_earlier_release_opens_whole(rig, cloud, fixture):
     assert cloud.events()[: len(expected)] == expected
     assert {cloud.command(workflow)["status"] for workflow in LIVE} == {"duplicate"}
     assert agent.submissions == 0
+    # To the bridge the store is as old as this machine's uptime, and ids are kept for a week.
+    is_remembered = time.clock_gettime(time.CLOCK_BOOTTIME) < 7 * 86_400
+    answers = [cloud.command(workflow)["status"] for workflow in [*FINISHED, plan("closed", SPEAK)]]
+    assert answers == (
+        ["duplicate", "duplicate", "rejected"] if is_remembered else ["accepted"] * 3
+    )

@@ -9,6 +9,8 @@ use super::{Batch, OpenError, Reader, StoreError};
 
 pub(super) const JOURNAL: &str = "journal";
 pub(super) const DATABASE: &str = "data.redb";
+/// A journal full of deletions, as a draining outbox makes, would take megabytes of memory.
+const RECENT_KEYS: usize = 4096;
 
 /// The writing side of the store. Dropping it without [`close`](Self::close) loses nothing.
 pub struct DiskStore {
@@ -55,7 +57,7 @@ impl DiskStore {
     /// Stores the whole batch, or none of it.
     pub fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
         let is_full = !self.journal.is_empty() && !self.journal.has_room_for(&batch.changes);
-        if is_full || self.is_in_doubt {
+        if is_full || self.is_in_doubt || self.reader.recent_keys() >= RECENT_KEYS {
             self.checkpoint()?;
         }
         // Even a batch larger than the journal goes through it: a failed redb commit may still

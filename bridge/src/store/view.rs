@@ -45,6 +45,10 @@ impl Reader {
         self.view().recent.clone()
     }
 
+    pub(super) fn recent_keys(&self) -> usize {
+        self.view().recent.len()
+    }
+
     pub(super) fn set_checkpoint(&self, checkpoint: Option<Snapshot>) {
         // Dropped once the lock is free, since that may wait for redb.
         let _previous = std::mem::replace(&mut self.view().checkpoint, checkpoint);
