@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +118,9 @@ class Device:
 
 
 class Rig:
-    def __init__(self, folder: Path, environment: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, folder: Path, environment: dict[str, str] | None = None, launcher: Sequence[str] = ()
+    ) -> None:
         (folder / "device.sock").unlink(missing_ok=True)
         with socket.create_server(("127.0.0.1", 0)) as cloud, socket.socket(socket.AF_UNIX) as dev:
             dev.bind(str(folder / "device.sock"))
@@ -132,8 +134,8 @@ class Rig:
             )
             started_at = time.perf_counter()
             self.process = subprocess.Popen(
-                [BINARY, "run", "--config", folder / "bridge.toml"],
-                env={"RUST_LOG": "error", **(environment or {})},
+                [*launcher, BINARY, "run", "--config", folder / "bridge.toml"],
+                env={"RUST_LOG": "error", "PATH": os.environ["PATH"], **(environment or {})},
             )
             self.device = Device(dev)
             self.device.until("listTasks")
