@@ -82,7 +82,9 @@ def run_restate(folder: Path) -> int:
         config = hypercorn.Config()
         config.bind, config.errorlog = [handlers], None
         app = restate.app([service])
-        await hypercorn.asyncio.serve(app, config, shutdown_trigger=lambda: asyncio.to_thread(invoke))
+        await hypercorn.asyncio.serve(
+            app, config, shutdown_trigger=lambda: asyncio.to_thread(invoke)
+        )
 
     environment = {
         "DO_NOT_TRACK": "1",
