@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::CloudIntentWorkflowRunner;
-use super::admit::{Found, Verdict, refuse_if};
+use super::admit::Verdict;
+use super::judge::refuse_if;
+use super::lookup::Found;
 use super::state::{Ending, Head, Outcome, Phase, Step, Workflow};
 use super::uplink::Undo;
 use crate::admission::Speaker;

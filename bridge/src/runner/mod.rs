@@ -7,9 +7,12 @@ mod env;
 mod halt;
 mod history;
 mod inputs;
+mod judge;
 mod ledger;
+mod lookup;
 mod merge;
 mod observe;
+mod parked;
 mod pass;
 mod port;
 mod records;
@@ -56,7 +59,7 @@ pub struct CloudIntentWorkflowRunner {
     /// The unfinished workflows, and finished ones that left something on the robot.
     workflows: Vec<Workflow>,
     answers: Answers,
-    parked: Option<admit::Parked>,
+    parked: Option<parked::Parked>,
     receipts: VecDeque<Pending>,
     handed_over: VecDeque<(u64, Receipt)>,
     nonce: u64,

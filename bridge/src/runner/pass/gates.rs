@@ -4,8 +4,8 @@ use super::Pass;
 use crate::admission::{Op, Speaker, StepSpec};
 use crate::context::{Facts, Predicate, Unknown};
 use crate::contract::{ReasonCode, Rejection, StepState};
-use crate::runner::admit::refuse_if;
 use crate::runner::env::Env;
+use crate::runner::judge::refuse_if;
 use crate::runner::report::Cause;
 use crate::runner::state::{Step, Workflow};
 
