@@ -3,7 +3,7 @@
 use super::Pass;
 use crate::contract::{CallArgs, ReasonCode, StepState, TaskIds, TaskState};
 use crate::runner::port::Purpose;
-use crate::runner::state::{AfterStop, Contact, Step, Task};
+use crate::runner::state::{AfterStop, Contact, Role, Step, Task};
 
 impl Pass<'_> {
     pub(super) fn follow(&mut self, at: usize) {
@@ -175,8 +175,12 @@ impl Pass<'_> {
     /// A task whose end was not seen may have started an activity, which a stop must then end.
     pub(super) fn assume_left_running(&mut self, at: usize) {
         let Step { spec, progress } = self.step(at);
-        let is_possible =
-            |it: &&String| self.env.is_running(it).unwrap_or(progress.lasting.contains(it));
+        // A context from before the task's last news cannot say that its activity is not running.
+        let is_newer = progress.task.as_ref().is_none_or(|it| self.env.has_context(it.fresh_from));
+        let is_possible = |it: &&String| {
+            let seen = self.env.is_running(it).filter(|runs| *runs || is_newer);
+            seen.unwrap_or(progress.lasting.contains(it))
+        };
         let running: Vec<_> = spec.activities().filter(is_possible).cloned().collect();
         self.leave_running(at, running);
     }
@@ -185,6 +189,10 @@ impl Pass<'_> {
         activities.dedup();
         let was_seen_running = activities.iter().all(|it| self.env.is_running(it) == Some(true));
         let progress = self.workflow.edit(at);
+        if !activities.is_empty() {
+            // A stop method that was sent earlier may have come before the activity did.
+            progress.helpers.retain(|it| it.role != Role::Stop);
+        }
         (progress.left_running, progress.was_seen_running) = (activities, was_seen_running);
         progress.context_from = Some(self.env.port.next_id);
     }

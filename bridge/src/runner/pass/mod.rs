@@ -9,7 +9,7 @@ mod start;
 mod stop;
 
 use super::env::Env;
-use super::state::{Contact, Ending, Outcome, Phase, Step, Workflow};
+use super::state::{AfterStop, Contact, Ending, Outcome, Phase, Step, Workflow};
 use crate::contract::{ReasonCode, StepState};
 
 pub struct Pass<'a> {
@@ -122,6 +122,13 @@ impl Pass<'_> {
 
     /// Once everything has stopped: the compensation, a step at a time, and then the last event.
     fn wind_up(&mut self, ending: Ending) {
+        // A safety stop is left to finish, but one that has since been blocked never will.
+        for at in 0..self.workflow.steps().len() {
+            let Step { spec, progress } = self.step(at);
+            if spec.is_immediate_stop() && progress.state == StepState::Blocked {
+                self.env.stop_step(self.workflow, at, AfterStop::Cancel(ending.reason.clone()));
+            }
+        }
         let steps = self.workflow.steps();
         if steps
             .iter()

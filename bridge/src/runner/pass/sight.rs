@@ -371,7 +371,11 @@ impl Pass<'_> {
                     && spec.activities().any(|it| stop.halts().any(|halted| halted == it))
                 {
                     let progress = workflow.edit(at);
-                    (progress.stop, progress.task, progress.helpers) = (None, None, Vec::new());
+                    (progress.task, progress.helpers) = (None, Vec::new());
+                    // What this stop only interrupts, such as a patrol, gets its own stop method again.
+                    if progress.left_running.is_empty() {
+                        progress.stop = None;
+                    }
                 }
             }
         });

@@ -122,7 +122,7 @@ impl CloudIntentWorkflowRunner {
             self.send_receipt(it.origin, it.status, None);
         }
         let Err(refusal) = self.env.require_storage() else { return };
-        let mut failed = Vec::new();
+        let (mut failed, were_open) = (Vec::new(), self.open_ids());
         while let Some(Pending { origin, status, undo, .. }) = self.receipts.pop_back() {
             let is_original = |it: &Pending| {
                 it.status == ReceiptStatus::Accepted
@@ -140,12 +140,22 @@ impl CloudIntentWorkflowRunner {
             self.take_back(origin.workflow_id.as_deref(), undo);
             failed.push((origin, status, stands));
         }
+        let are_open = self.open_ids();
         for (origin, status, stands) in failed.into_iter().rev() {
-            match stands {
+            // A pause cannot stand on a workflow that was taken back from under it.
+            let is_void = origin
+                .workflow_id
+                .as_ref()
+                .is_some_and(|it| were_open.contains(it) && !are_open.contains(it));
+            match stands && !is_void {
                 true => self.send_receipt(origin, status, None),
                 false => self.reject(origin, &refusal),
             }
         }
+    }
+
+    fn open_ids(&self) -> Vec<String> {
+        self.workflows.iter().filter(|it| it.is_open()).map(|it| it.head().id.clone()).collect()
     }
 
     /// What the command stopped stays stopped; what it would have started never starts.
@@ -156,6 +166,8 @@ impl CloudIntentWorkflowRunner {
             .position(|it| Some(it.head().id.as_str()) == workflow_id && it.is_open());
         let Some(at) = found else { return };
         let workflow = &mut self.workflows[at];
+        let is_plan = matches!(undo, Undo::Plan { .. });
+        let is_paused = workflow.head().paused_at.is_some();
         let before = match undo {
             Undo::Stands | Undo::Repeat => return,
             Undo::Plan { steps: 0, .. } if workflow.head().seq == 0 => {
@@ -188,7 +200,13 @@ impl CloudIntentWorkflowRunner {
             }
         };
         let head = self.workflows[at].edit_head();
-        (head.plan_ids, head.issued, head.commands) =
-            (before.plan_ids, before.issued, before.commands);
+        // A pause that came after it stands, and must still know its repeats and its elders.
+        let paused = head.issued.pause_or_resume.filter(|_| is_paused);
+        (head.plan_ids, head.issued) = (before.plan_ids, before.issued);
+        head.issued.pause_or_resume = head.issued.pause_or_resume.max(paused);
+        let own = head.commands.iter().position(|it| !before.commands.contains(it));
+        if let Some(own) = own.filter(|_| !is_plan) {
+            head.commands.remove(own);
+        }
     }
 }

@@ -128,6 +128,10 @@ impl Oracle {
                 || (earlier.step.work == Work::Cloud && opens_early)
                 || (earlier.step.optional && earlier.sent_at.is_none());
             let met_at = match leaves_no_trace {
+                // A result for an id that the workflow lacks is a completed step, with no dependencies.
+                true if earlier.completed_at.is_some() && earlier.step.work == Work::Cloud => {
+                    Some(0)
+                }
                 true => Some(self.check_dependencies(earlier, id)?),
                 false => earlier.sent_at.filter(|_| opens_early).or(earlier.completed_at),
             };

@@ -37,13 +37,13 @@ impl Oracle {
     fn task_made(&mut self, task: &TaskRef) -> Checked {
         let Some(number) = step_of(task) else { return Ok(()) };
         let facts = &self.steps[&number];
-        let StepFacts { step, workflow, tasks, live_tasks, .. } = facts;
+        let StepFacts { step, workflow, tasks, .. } = facts;
         if step.work != Work::Read && !step.is_safety_stop() {
             let pauses =
                 self.delivered_for(*workflow).filter(|it| matches!(it.command.ask, Ask::Pause));
             let restarts = if step.is_restartable() { pauses.count() } else { 0 };
             AtMostOnce.forbids(
-                tasks.len() > restarts || *live_tasks > 0,
+                tasks.len() > restarts || self.may_move(facts),
                 "a step ran twice",
                 task,
             )?;

@@ -79,6 +79,12 @@ enum Promise {
     Ended {
         step: usize,
     },
+    /// The event with this `seq` said that the step runs, or that it is paused.
+    Said {
+        step: usize,
+        seq: u64,
+        runs: bool,
+    },
     Stopped {
         step: usize,
     },
@@ -122,6 +128,7 @@ pub struct Oracle {
     promises: BTreeMap<Promise, Option<u64>>,
     commits: u64,
     last_commit_failed: bool,
+    has_commit_ever_failed: bool,
     /// Stops go on without storage, so what is said now may be lost in a crash.
     is_without_storage: bool,
     rebooted: Option<u64>,
@@ -196,6 +203,7 @@ impl Oracle {
 
     pub fn commit_failed(&mut self) {
         (self.last_commit_failed, self.is_without_storage) = (true, true);
+        self.has_commit_ever_failed = true;
     }
 
     pub fn commit_written(&mut self, is_synced: bool) {

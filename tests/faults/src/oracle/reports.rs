@@ -126,6 +126,10 @@ impl Oracle {
 
     fn step_event(&mut self, event: &Event, name: EventName, step: usize) -> Checked {
         let Some(facts) = self.steps.get(&step) else { return Ok(()) };
+        // A safety stop runs before its plan is stored, and again if that fails and the plan is repeated.
+        let may_rerun = facts.step.is_safety_stop()
+            && self.has_commit_ever_failed
+            && self.commands[&facts.command].deliveries > 1;
         let is_foreign = event.task_id.as_ref().is_some_and(|it| !facts.tasks.contains(it));
         OneBody.forbids(is_foreign, "a step was credited with another's task", event)?;
         if name == EventName::Completed {
@@ -140,9 +144,17 @@ impl Oracle {
             (Some(false), Some(facts)) => facts.was_unconfirmed = true,
             _ => {}
         }
-        let is_repeat = (name == EventName::Started && !self.promise(Promise::Started { step }))
+        let mut is_echo = false;
+        if matches!(name, EventName::Started | EventName::Resumed | EventName::Paused) {
+            let (seq, runs) = (event.seq, name != EventName::Paused);
+            is_echo = name != EventName::Started
+                && self.holds(Promise::Said { step, seq: seq - 1, runs });
+            self.promise(Promise::Said { step, seq, runs });
+        }
+        let is_repeat = is_echo
+            || (name == EventName::Started && !self.promise(Promise::Started { step }))
             || (name.ends_step() && !self.promise(Promise::Ended { step }));
-        Durable.forbids(is_repeat, "one fact was reported twice", event)
+        Durable.forbids(is_repeat && !may_rerun, "one fact was reported twice", event)
     }
 
     fn last_event(&mut self, event: &Event, name: EventName, workflow: usize) -> Checked {
