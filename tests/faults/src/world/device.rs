@@ -2,19 +2,23 @@
 
 use a1_bridge::contract::DeviceLine;
 use a1_bridge::runner::Call;
-use a1_sim::Output;
+use a1_sim::{Happening, Output};
 use serde_json::json;
 
 use super::{Due, Input, World};
 use crate::oracle::Checked;
-use crate::scenario::Noise;
+use crate::scenario::{Cue, Noise};
 
 impl World<'_> {
     pub(super) fn send_call(&mut self, link: u64, call: Call) -> Checked {
         self.note(|| format!("bridge   calls {} {}", call.id % 1000, json!(call.args)));
         self.oracle.call(&call.args, &self.disk)?;
-        // No bridge can make up for a port that submits twice to a DeviceAgent that runs both.
-        let may_repeat = call.args.submission().is_none() || self.scenario.agent.idempotent_submit;
+        // No bridge can make up for a port that submits twice to a DeviceAgent that runs both,
+        // or that refuses one and runs the other.
+        let refuses =
+            |(_, cue): &(u64, Cue)| matches!(cue, Cue::Robot(Happening::RefuseNext { .. }));
+        let may_repeat = call.args.submission().is_none()
+            || (self.scenario.agent.idempotent_submit && !self.scenario.script.iter().any(refuses));
         let noise = self.scenario.device_noise;
         let noise = Noise { repeated: if may_repeat { noise.repeated } else { 0 }, ..noise };
         self.transmit(noise, self.now + 1 + self.now % 7, Due::ToRobot(link, call));
