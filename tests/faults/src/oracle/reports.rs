@@ -147,7 +147,9 @@ impl Oracle {
         let mut is_echo = false;
         if matches!(name, EventName::Started | EventName::Resumed | EventName::Paused) {
             let (seq, runs) = (event.seq, name != EventName::Paused);
+            // A step that was submitted anew has another task, whose news is another fact.
             is_echo = name != EventName::Started
+                && self.steps[&step].calls == 1
                 && self.holds(Promise::Said { step, seq: seq - 1, runs });
             self.promise(Promise::Said { step, seq, runs });
         }
