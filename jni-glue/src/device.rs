@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use a1_bridge::{Call, DeviceConnection, Handle, TaskManager};
 
-use crate::calls::CallQueue;
+use crate::calls::{CallQueue, Lane};
 use crate::handles::lock;
 
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
@@ -61,7 +61,12 @@ struct Port {
 
 impl TaskManager for Port {
     fn call(&self, call: Call) {
-        self.calls.push(call.id, call.is_stop, call);
+        let lane = match call.is_stop {
+            true if call.name().starts_with("cancel") => Lane::Cancel,
+            true => Lane::Stop,
+            false => Lane::Ordinary,
+        };
+        self.calls.push(call.id, lane, call);
     }
 }
 

@@ -17,13 +17,15 @@ import java.security.GeneralSecurityException;
  * each one names the {@link Bond} or {@link Peer} it is about, and is dropped if that is history.
  */
 final class AgentBinding {
-    private static final long CONNECT_DEADLINE_MS = 10_000;
+    private static final long FIRST_CONNECT_DEADLINE_MS = 10_000;
+    private static final long LONGEST_CONNECT_DEADLINE_MS = 160_000;
 
     private final Context context;
     private final Handler control;
     private final Core core;
     private final AgentSettings agent;
     private final Backoff backoff = new Backoff();
+    private long connectDeadlineMs = FIRST_CONNECT_DEADLINE_MS;
     private Bond bond;
     private Peer peer;
 
@@ -37,7 +39,9 @@ final class AgentBinding {
     private final Runnable giveUpWaiting = new Runnable() {
         @Override
         public void run() {
-            retry("DeviceAgent's service did not connect within " + CONNECT_DEADLINE_MS + " ms");
+            retry("DeviceAgent's service did not connect within " + connectDeadlineMs + " ms");
+            // Unbinding ends a service that is merely slow to start, so the next try waits longer.
+            connectDeadlineMs = Math.min(2 * connectDeadlineMs, LONGEST_CONNECT_DEADLINE_MS);
         }
     };
 
@@ -93,7 +97,7 @@ final class AgentBinding {
         dropPeer();
         report(reason);
         control.removeCallbacks(giveUpWaiting);
-        control.postDelayed(giveUpWaiting, CONNECT_DEADLINE_MS);
+        control.postDelayed(giveUpWaiting, connectDeadlineMs);
     }
 
     private void report(String reason) {
@@ -226,6 +230,7 @@ final class AgentBinding {
                         return;
                     }
                     backoff.reset();
+                    connectDeadlineMs = FIRST_CONNECT_DEADLINE_MS;
                     session = core.connect();
                     tasks.deliverTo(session);
                     session.serve(tasks);
