@@ -122,10 +122,13 @@ impl Pass<'_> {
 
     /// Once everything has stopped: the compensation, a step at a time, and then the last event.
     fn wind_up(&mut self, ending: Ending) {
-        // A safety stop is left to finish, but one that has since been blocked never will.
+        // An immediate stop is left to finish. One that has since been blocked never will, and nor
+        // will a waiting step that came in the same message as it.
         for at in 0..self.workflow.steps().len() {
-            let Step { spec, progress } = self.step(at);
-            if spec.is_immediate_stop() && progress.state == StepState::Blocked {
+            let step = self.step(at);
+            let will_finish =
+                step.spec.is_immediate_stop() && step.progress.state != StepState::Blocked;
+            if step.is_unfinished() && !step.spec.is_compensation && !will_finish {
                 self.env.stop_step(self.workflow, at, AfterStop::Cancel(ending.reason.clone()));
             }
         }

@@ -160,12 +160,19 @@ impl CloudIntentWorkflowRunner {
 
     /// What the command stopped stays stopped; what it would have started never starts.
     fn take_back(&mut self, workflow_id: Option<&str>, undo: Undo) {
-        let found = self
-            .workflows
-            .iter()
-            .position(|it| Some(it.head().id.as_str()) == workflow_id && it.is_open());
+        let found = self.workflows.iter().position(|it| Some(it.head().id.as_str()) == workflow_id);
         let Some(at) = found else { return };
         let workflow = &mut self.workflows[at];
+        if !workflow.is_open() {
+            // A cancel has overtaken the plan, which leaves only its compensation to keep back.
+            if let Undo::Plan { steps, .. } = undo
+                && !workflow.is_closed()
+                && workflow.steps().iter().skip(steps).any(|it| it.spec.is_compensation)
+            {
+                self.env.cancel(workflow, ReasonCode::STORAGE_UNAVAILABLE);
+            }
+            return;
+        }
         let is_plan = matches!(undo, Undo::Plan { .. });
         let is_paused = workflow.head().paused_at.is_some();
         let before = match undo {

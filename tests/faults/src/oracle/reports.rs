@@ -190,9 +190,10 @@ impl Oracle {
     fn confirm_stop(&mut self, event: &Event, step: usize) -> Checked {
         let facts = &self.steps[&step];
         let is_running = self.may_move(facts) || self.active == Some(step);
-        if (facts.step.needs_body() || !event.cloud_step_id.is_empty())
-            && !self.is_written_off(facts)
-        {
+        // A read may have been repeated, and its other task does no harm.
+        let is_meant = facts.step.needs_body()
+            || (!event.cloud_step_id.is_empty() && facts.step.work != Work::Read);
+        if is_meant && !self.is_written_off(facts) {
             let subject = format_args!("s{step} in {event}");
             StopStops.forbids(is_running, "a stop was confirmed, and it still runs", subject)?;
             self.promise(Promise::Stopped { step });
