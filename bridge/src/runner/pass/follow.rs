@@ -13,7 +13,11 @@ impl Pass<'_> {
             (progress.task, progress.helpers) = (None, Vec::new());
             return;
         }
-        if progress.stop.is_some() {
+        // A replan lets a safety stop finish. If it is blocked instead, no hold would ever end it.
+        if progress.is_retired && progress.state == StepState::Blocked {
+            self.env.stop_step(self.workflow, at, AfterStop::Cancel(ReasonCode::REPLANNED));
+        }
+        if self.step(at).progress.stop.is_some() {
             self.drive_stop(at);
         } else {
             self.watch_task(at);
