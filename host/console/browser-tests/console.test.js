@@ -27,7 +27,7 @@ const LONG_PLAN = [
 async function ready(t, speed) {
   const app = await open(t, "--speed", `${speed}`);
   await app.see("#link", "connected");
-  await app.see("#verdict", "Passes admission");
+  await app.see("#verdict", "As a new workflow: passes admission");
   return app;
 }
 
@@ -70,7 +70,10 @@ test("a blocked path opens a decision, and a replan ends it", async (t) => {
   await see(".card", /Failure codePATH_BLOCKED.*Failed stepstep_3.*Next action[A-Z_]+/);
   await shoot("blocked");
 
-  await write([{ ...move("step_4", "작은방"), purpose: "작은방 이동" }]);
+  await write({
+    utterance: "그럼 작은방으로 와줘",
+    device_task_requests: [{ ...move("step_4", "작은방"), purpose: "작은방 이동" }],
+  });
   await click("Replan");
   await goalIs("completed");
   await see('[data-step="step_3"].retired');
@@ -79,24 +82,73 @@ test("a blocked path opens a decision, and a replan ends it", async (t) => {
   await shoot("replanned");
 });
 
+test("going home does not achieve the goal, and a retry does", async (t) => {
+  const { see, click, goalIs, stepIs, shoot } = await ready(t, 100);
+  await click("Block the path");
+  await click("Send");
+  await stepIs("step_3", "blocked");
+  await click("Return to the station");
+  await see(".card", /not achieved.*proves step_3 \(physical\)/);
+  await goalIs("waiting user");
+  await shoot("abandoned");
+  await click("Give up");
+  await goalIs("cancelled");
+
+  await click("Send");
+  await click("Try again");
+  await see('[data-step="step_3"]', /try 2.*blocked/);
+  await click("Block the path");
+  await goalIs("completed");
+  await see("#proof", "Evidence for 3 of 3 effects");
+});
+
+test("an effect that names no step is flagged, and Cancel closes its goal", async (t) => {
+  const { page, see, click, goalIs, write } = await ready(t, 100);
+  await write({ desired_effects: [{ step: "og" }], device_task_requests: [move("go", "거실")] });
+  await see("#verdict", 'desired_effects[0].step: "og" names no step');
+  await click("Send");
+  await see(".card", "nothing proves og");
+  await click("Cancel");
+  await goalIs("cancelled");
+  assert.equal(await page.locator(".card").count(), 0);
+});
+
 test("trying again spends the replan budget, and then the goal fails", async (t) => {
-  const { see, click, goalIs, write } = await ready(t, 100);
+  const { page, see, click, goalIs, write, shoot } = await ready(t, 100);
   await click("Block the path");
   await write([move("go", "주방"), move("on", "안방", "go")]);
   await click("Send");
   for (const used of [0, 1, 2]) {
     await see("#proof", `Replans ${used} of 3`);
-    await click("Try again");
+    await page.getByRole("button", { name: "Try again" }).press("Enter");
+    await see("#graph:focus");
   }
   await goalIs("failed");
-  await see(".card", "The replan budget is spent");
+  await see(".card", /The replan budget is spent.*PATH_BLOCKED.*Failed stepon/);
+  await see('[data-step="on"]', "try 4");
+  assert.equal(await page.locator(".step").count(), 2);
+  await shoot("budget");
+});
+
+test("Extend takes results alone, and the verdict follows the speaker", async (t) => {
+  const { page, see, click, goalIs, stepIs, write } = await ready(t, 100);
+  await write([{ cloud_step_id: "ask", task_type: "cloud_step" }, move("go", "거실", "ask")]);
+  await click("Send");
+  await stepIs("ask", "running");
+  await page.selectOption("#speaker", "Unknown voice, not allowed");
+  await see("#verdict", "SPEAKER_NOT_AUTHORIZED");
+  await page.selectOption("#speaker", { index: 0 });
+  await write({ step_results: { ask: { answer: 1 } } });
+  await click("Extend");
+  await goalIs("completed");
 });
 
 test("pause, resume and cancel reach the robot", async (t) => {
-  const { see, click, goalIs, stepIs, shoot } = await cleaning(t);
+  const { page, see, click, goalIs, stepIs, shoot } = await cleaning(t);
   await see("#queues .live", "1 running");
   await shoot("running");
-  await click("Pause");
+  await page.locator("#pause").press("Enter");
+  await see("#resume:focus");
   await see("#doing", "Paused in 거실");
   await goalIs("waiting user");
   await click("Resume");
@@ -133,7 +185,7 @@ test("markup in a room's name and in a plan stays text", async (t) => {
     utterance: markup,
     device_task_requests: [{ ...move(markup, markup), purpose: markup }],
   });
-  await see("#verdict", "Passes admission: 1 step");
+  await see("#verdict", "passes admission, 1 step");
   await click("Send");
   for (const place of ["#goal", ".step", ".card", "#timeline"]) await see(place, markup);
   await shoot("markup");
@@ -149,7 +201,7 @@ test("every example passes admission, and a cancel can compensate", async (t) =>
   for (const [name, text] of Object.entries(examples)) {
     await page.selectOption("#example", name);
     await see("#goal", JSON.parse(text).utterance);
-    await see("#verdict", "Passes admission");
+    await see("#verdict", "As a new workflow: passes admission");
     await shoot(name);
   }
   await click("Block the path");
@@ -208,7 +260,8 @@ test("a restarted DeviceAgent leaves the outcome unknown", async (t) => {
   await click("Restart DeviceAgent");
   await see(".card", "OUTCOME_UNKNOWN");
   await click("Return to the station");
-  await goalIs("completed");
+  await see(".card", "The goal is not achieved");
+  await goalIs("waiting user");
   await see("#doing", "On the station");
 });
 
@@ -223,13 +276,21 @@ test("with a token and no simulator, it serves a bridge from elsewhere", async (
   await see("#robot-kind", "Waiting for a bridge");
 
   const cloud = `${url.replace("http", "ws")}/bridge`;
-  await start(t, "sim", "--fleet", "1", "--cloud", cloud, "--token-file", token, "--speed", "200");
+  const fleet = ["sim", "--fleet", "1", "--cloud", cloud, "--token-file", token, "--speed", "200"];
+  const { stop } = await start(t, ...fleet);
   await see("#floor", "작은방");
   await click("Send");
   await goalIs("completed");
   await see("#drops", "not on the allowlist");
   assert.ok(await page.locator("#press-stop").isDisabled());
   await shoot("remote");
+
+  await stop();
+  await see('.past [data-source="battery"]', /\d sLast known/i);
+  await see("#queues-note", "last known");
+  await click("Send");
+  await see("#timeline .queued", "step_1");
+  await shoot("offline");
 });
 
 test("it refuses a foreign Host or Origin, and other addresses without a token", async (t) => {

@@ -13,19 +13,20 @@ const browser = await chromium.launch({
 });
 after(() => browser.close());
 
-/** Runs a1-bridge until the test ends, and gives its first line. */
+/** Runs a1-bridge until the test ends, or until `stop`. `line` is its first. */
 export async function start(test, ...args) {
   const child = spawn(process.env.A1_BRIDGE, args, { stdio: ["ignore", "pipe", "inherit"] });
   const exit = once(child, "exit");
-  test.after(() => child.kill() && exit);
+  const stop = () => child.kill() && exit;
+  test.after(stop);
   const [line] = await Promise.race([once(createInterface(child.stdout), "line"), exit]);
   assert.equal(typeof line, "string", `a1-bridge ${args.join(" ")} ended early`);
-  return line;
+  return { line, stop };
 }
 
 /** A console of its own, and its page. Any script error or request to elsewhere fails the test. */
 export async function open(test, ...options) {
-  const line = await start(test, "console", "--listen", "127.0.0.1:0", ...options);
+  const { line } = await start(test, "console", "--listen", "127.0.0.1:0", ...options);
   const url = new URL(line.split(/\s+/)[1]).origin;
   const page = await browser.newPage({
     viewport: { width: 1440, height: 900 },

@@ -16,7 +16,7 @@ use axum::routing::{get, post};
 use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Intent, Robot};
-use crate::view::{Draft, RobotSummary, RobotView, intent_of, rooms_of};
+use crate::view::{Draft, RobotSummary, RobotView, intent_of, plan_file, rooms_of};
 use crate::{Cloud, SimulatedRobot, now_ms, page};
 
 /// The device id of the console's own robot.
@@ -100,7 +100,7 @@ async fn state(State(console): Shared, Query(choice): Query<Choice>) -> Json<Pag
     let id = id.unwrap_or_default();
     let view = |robot: &mut Robot| {
         robot.refresh(now_ms());
-        RobotView::of(&id, robot, choice.workflow.as_deref())
+        RobotView::of(&id, robot, choice.workflow.as_deref(), now_ms())
     };
     let (mut sim, mut drops) = (None, Vec::new());
     if let Ok(simulated) = console.simulated(&id) {
@@ -121,11 +121,13 @@ async fn robots(State(console): Shared) -> Json<Vec<RobotSummary>> {
 struct PreviewRequest {
     robot: Option<String>,
     text: String,
+    speaker_policy: Option<SpeakerPolicy>,
 }
 
 async fn preview(State(console): Shared, Json(request): Json<PreviewRequest>) -> Json<Draft> {
     let rooms = request.robot.and_then(|id| console.cloud.read(&id, rooms_of)?);
-    Json(Draft::of(&request.text, &console.catalog, rooms.as_deref()))
+    let text = plan_file(&request.text, request.speaker_policy.as_ref());
+    Json(Draft::of(&text, &console.catalog, rooms.as_deref()))
 }
 
 #[derive(Deserialize)]
@@ -149,8 +151,9 @@ struct PlanSent {
 async fn plan(State(console): Shared, Json(request): Json<PlanRequest>) -> Answer<PlanSent> {
     // A bridge remembers ids for longer than a console runs.
     let unique = format!("{:x}", now_ms());
-    let mut plan = a1_bridge::plan_message(&request.text, &format!("wf_{unique}"))?;
-    let intent = intent_of(&request.text)?;
+    let text = plan_file(&request.text, request.speaker_policy.as_ref());
+    let mut plan = a1_bridge::plan_message(&text, &format!("wf_{unique}"))?;
+    let intent = intent_of(&text)?;
     if request.workflow.is_some() {
         plan.device_task_requests.iter_mut().for_each(|step| step.cloud_workflow_id = None);
         plan.cloud_workflow_id = request.workflow;
@@ -158,7 +161,6 @@ async fn plan(State(console): Shared, Json(request): Json<PlanRequest>) -> Answe
     if request.replan {
         (plan.replan, plan.plan_id) = (true, Some(format!("plan_{unique}")));
     }
-    plan.speaker_policy = request.speaker_policy.or(plan.speaker_policy);
     let workflow_id = plan.workflow_id().map(str::to_owned);
     let message = CloudMessage::DeviceTaskRequests(Box::new(plan));
     console.update(&request.robot, |robot| robot.send(message, intent, now_ms()))?;

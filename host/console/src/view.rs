@@ -1,8 +1,11 @@
 //! What the page shows, and what it makes of the plan in its editor.
 
-use a1_bridge::contract::{Fields, ReasonCode, Rejection, StatusReport};
+use a1_bridge::contract::{
+    Fields, Plan, ReasonCode, Rejection, SpeakerPolicy, StatusReport, parse_json,
+};
 use a1_bridge::{Catalog, Room};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::cloud::{Entry, Goal, GoalState, GoalView, Intent, Record, Robot, StepView};
 
@@ -37,7 +40,10 @@ pub(crate) struct RobotView {
     #[serde(flatten)]
     summary: RobotSummary,
     context: Option<Fields>,
+    /// Since it arrived.
+    context_age_ms: Option<u64>,
     status: Option<StatusReport>,
+    status_age_ms: Option<u64>,
     goal: Option<GoalView>,
     timeline: Vec<Entry>,
     repeats: u64,
@@ -45,12 +51,13 @@ pub(crate) struct RobotView {
 
 impl RobotView {
     /// Of the newest goal if `workflow_id` is absent. The timeline starts with the goal's plan.
-    pub fn of(id: &str, robot: &Robot, workflow_id: Option<&str>) -> Self {
+    pub fn of(id: &str, robot: &Robot, workflow_id: Option<&str>, now_ms: u64) -> Self {
         let goal = workflow_id.map_or(robot.goals.last(), |id| robot.goal(id));
         let is_of_goal =
             |entry: &Entry| entry.workflow_id.as_deref() == goal.map(Goal::workflow_id);
-        let is_its_plan =
-            |entry: &Entry| is_of_goal(entry) && matches!(entry.record, Record::Sent(_));
+        let is_its_plan = |entry: &Entry| {
+            is_of_goal(entry) && matches!(entry.record, Record::Sent(_) | Record::Queued(_))
+        };
         let start = robot.timeline.iter().position(is_of_goal);
         let start = start.filter(|start| is_its_plan(&robot.timeline[*start])).unwrap_or(0);
         let shown =
@@ -60,7 +67,9 @@ impl RobotView {
         Self {
             summary: RobotSummary::of(id, robot),
             context: robot.context.clone(),
+            context_age_ms: robot.context_at_ms.map(|at| now_ms.saturating_sub(at)),
             status: robot.status.clone(),
+            status_age_ms: robot.status_at_ms.map(|at| now_ms.saturating_sub(at)),
             goal: goal.map(Goal::view),
             timeline,
             repeats: robot.repeats,
@@ -97,21 +106,47 @@ impl Draft {
         let steps = main.chain(plan.compensation.iter().map(|step| StepView::planned(step, true)));
         let intent = intent_of(text);
         let refusal = a1_bridge::preview(text, catalog, rooms).err();
+        let stray = intent.as_ref().ok().and_then(|intent| stray_effect(intent, &plan));
         Self {
             utterance: intent.as_ref().ok().and_then(|intent| intent.utterance.clone()),
             steps: steps.collect(),
-            problem: refusal.map(Problem::from).or(intent.err()),
+            problem: refusal.map(Problem::from).or(intent.err()).or(stray),
         }
     }
 }
 
+/// The first desired effect that no step of the plan could prove.
+fn stray_effect(intent: &Intent, plan: &Plan) -> Option<Problem> {
+    let is_step = |id: &str| {
+        plan.step_results.contains_key(id)
+            || plan.device_task_requests.iter().any(|step| step.id() == Some(id))
+    };
+    let mut effects = intent.desired_effects.iter().flatten().enumerate();
+    let (index, effect) = effects.find(|(_, effect)| !is_step(&effect.step))?;
+    let detail = format!("desired_effects[{index}].step: {:?} names no step", effect.step);
+    Some(Problem { code: ReasonCode::INVALID_MESSAGE, detail: detail.into(), step_id: None })
+}
+
+/// The editor's text as a whole plan file, with the chosen speaker.
+///
+/// The text may be only steps, or only `step_results`. Any other is left for admission to refuse.
+pub(crate) fn plan_file(text: &str, speaker: Option<&SpeakerPolicy>) -> String {
+    let Ok(mut file) = parse_json(text) else { return text.to_owned() };
+    if file.is_array() {
+        file = json!({"device_task_requests": file});
+    }
+    if let Some(fields) = file.as_object_mut() {
+        if fields.contains_key("step_results") {
+            fields.entry("device_task_requests").or_insert(json!([]));
+        }
+        fields.extend(speaker.map(|policy| ("speaker_policy".to_owned(), json!(policy))));
+    }
+    file.to_string()
+}
+
 /// The fields of a plan file that are for the cloud alone.
 pub(crate) fn intent_of(text: &str) -> Result<Intent, Problem> {
-    let file = a1_bridge::contract::parse_json(text)?;
-    if file.is_array() {
-        return Ok(Intent::default());
-    }
-    serde_path_to_error::deserialize(file).map_err(|error| Problem {
+    serde_path_to_error::deserialize(parse_json(text)?).map_err(|error| Problem {
         code: ReasonCode::INVALID_MESSAGE,
         detail: error.to_string().into(),
         step_id: None,

@@ -66,6 +66,24 @@ async fn an_event_is_passed_on_and_acknowledged_after_nonsense() {
 }
 
 #[tokio::test]
+async fn whatever_has_a_fingerprint_is_recorded_once_and_acknowledged() {
+    let cloud = Cloud::default();
+    let server = cloud.listen(0).await.unwrap();
+    let mut socket = greet(&server).await;
+    let event = json!({"type": "task_event", "event_fingerprint": "f", "seq": 1, "ts_ms": 0,
+        "eventName": "NOVEL", "cloud_workflow_id": "wf", "requires_cloud_decision": false});
+    let other = json!({"type": "novel", "event_fingerprint": "g"});
+    for message in [&event, &event, &other] {
+        socket.send(Message::text(message.to_string())).await.unwrap();
+        let ack = json!({"type": "ack", "event_fingerprints": [message["event_fingerprint"]]});
+        assert_eq!(next(&mut socket).await, ack);
+    }
+    let timeline = cloud.read("a1", |robot| Vec::from(robot.timeline.clone())).unwrap();
+    let recorded: Vec<_> = timeline[1..].iter().map(|it| json!(it)["message"].clone()).collect();
+    assert_eq!(recorded, [event, other]);
+}
+
+#[tokio::test]
 async fn a_nameless_robot_and_another_sites_page_are_refused() {
     let server = Cloud::default().listen(0).await.unwrap();
     assert_eq!(dial(&server, &[]).await.err(), Some(400));

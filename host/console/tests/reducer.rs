@@ -184,6 +184,80 @@ fn past_its_budget_a_goal_is_cancelled_and_fails() {
     hear(&mut robot, bare(last + 1, "BLOCKED", &format!("s{last}")));
     assert_eq!((goal(&robot).decision, cancels(&mut robot)), (None, 1));
     assert_eq!(state_after(&mut robot, ended(last + 2, "WORKFLOW_CANCELLED")), GoalState::Failed);
+    assert_eq!(goal(&robot).gave_up_on.unwrap().cloud_step_id, Some(format!("s{last}")));
+}
+
+/// Step `a` is blocked. Each replan has one step, and that of the last arrives.
+fn after_replans(intent: Value, replans: &[(&str, Value)]) -> (GoalState, Vec<String>) {
+    let mut robot = Robot::default();
+    accept(&mut robot, plan(&["a"], intent));
+    let mut last = bare(1, "BLOCKED", "a");
+    hear(&mut robot, last.clone());
+    for (n, (id, intent)) in replans.iter().enumerate() {
+        let mut replan = plan(&[id], intent.clone());
+        (replan["replan"], replan["plan_id"]) = (true.into(), format!("p{n}").into());
+        last = arrived(2, id);
+        last["plan_id"] = replan["plan_id"].clone();
+        accept(&mut robot, replan);
+    }
+    hear(&mut robot, last);
+    let state = state_after(&mut robot, ended(3, "WORKFLOW_COMPLETED"));
+    let missing = goal(&robot).effects.into_iter().filter(|effect| !effect.proven);
+    (state, missing.map(|effect| effect.desired.step).collect())
+}
+
+#[test]
+fn a_replan_keeps_the_desired_effects_unless_it_asks_for_something_else() {
+    let implied = json!({"utterance": "go"});
+    let named = json!({"utterance": "go", "desired_effects": [{"step": "a"}]});
+    let abandoned = (GoalState::WaitingUser, vec!["a".to_owned()]);
+    let achieved = (GoalState::Completed, vec![]);
+    for intent in [implied, named] {
+        let after = |replans: &[(&str, Value)]| after_replans(intent.clone(), replans);
+        assert_eq!(after(&[("home", json!({}))]), abandoned);
+        assert_eq!(after(&[("home", json!({"utterance": "go"}))]), abandoned);
+        assert_eq!(after(&[("a", json!({})), ("home", json!({}))]), abandoned);
+        assert_eq!(after(&[("a", json!({}))]), achieved);
+        assert_eq!(after(&[("detour", json!({})), ("a", json!({}))]), achieved);
+        assert_eq!(after(&[("home", json!({"utterance": "come back"}))]), achieved);
+        assert_eq!(after(&[("home", json!({"desired_effects": [{"step": "home"}]}))]), achieved);
+        assert_eq!(
+            after(&[("b", json!({"utterance": "elsewhere"})), ("home", json!({}))]),
+            (GoalState::WaitingUser, vec!["b".to_owned()])
+        );
+    }
+}
+
+#[test]
+fn a_cancel_closes_a_goal_that_lacks_evidence_and_leaves_an_achieved_one() {
+    use GoalState::*;
+    let cases: [(&[&str], _, _, _); 3] = [
+        (&["a"], "typo", WaitingUser, Cancelled),
+        (&[], "typo", WaitingUser, Cancelled),
+        (&["a"], "a", Completed, Completed),
+    ];
+    for (steps, effect, before, after) in cases {
+        let mut robot = Robot::default();
+        accept(&mut robot, plan(steps, json!({"desired_effects": [{"step": effect}]})));
+        for step in steps {
+            hear(&mut robot, arrived(1, step));
+            hear(&mut robot, ended(2, "WORKFLOW_COMPLETED"));
+        }
+        assert_eq!((goal(&robot).state, goal(&robot).lacks_evidence), (before, before != after));
+        accept(&mut robot, json!({"type": "cancel_workflow"}));
+        assert_eq!((goal(&robot).state, goal(&robot).lacks_evidence), (after, false));
+    }
+}
+
+#[test]
+fn a_command_without_a_link_is_queued_until_the_next_hello() {
+    let mut robot = running(&["a"]);
+    let hello = json!({"type": "hello", "device_id": "a1", "contract_version": "",
+        "bridge_version": "", "capabilities": [], "workflows": []});
+    hear(&mut robot, hello);
+    send(&mut robot, json!({"type": "pause_workflow"}));
+    let kinds: Vec<_> = robot.timeline.iter().map(|it| json!(it)["kind"].clone()).collect();
+    assert_eq!(kinds, ["queued", "heard", "heard", "sent", "sent"]);
 }
 
 fn history() -> Vec<Value> {

@@ -1,12 +1,15 @@
 // The planning context and DeviceAgent's queues.
 
-import { badge, counted, duration, html, pairs, placeholder, spaced } from "./dom.js";
+import { badge, byId, counted, draw, duration, html, pairs, placeholder, spaced } from "./dom.js";
 
 const FRESHNESS = new Set(
   "available observed_at_ms freshness_ms ttl_ms source_valid stale usable source_state expiry_mode freshness_known".split(
     " ",
   ),
 );
+
+/** The robot is asked twice a second, so an answer older than this is no longer its present. */
+const CURRENT_MS = 3000;
 
 const running = (it) => (it.paused ? "paused" : it.running ? "running" : "off");
 
@@ -22,18 +25,18 @@ const SUMMARIES = {
 };
 
 /** A row for each source. Ages are in whole seconds, so that the table is seldom redrawn. */
-export function sources(context) {
+function sources(context, sinceArrival, isPast) {
   const order = [...Object.keys(SUMMARIES), ...Object.keys(context ?? {})];
   const names = [...new Set(order)].filter((name) => context?.[name] instanceof Object);
   return names.map((name) => {
     const source = context[name];
     const values = Object.entries(source).filter(([key]) => !FRESHNESS.has(key));
     const usable = source.usable !== false;
-    const age = source.freshness_ms;
+    const age = source.freshness_ms >= 0 ? source.freshness_ms + sinceArrival : undefined;
     const state = source.stale ? "stale" : source.source_state;
     return {
       name,
-      usable,
+      use: !usable ? ["unusable", "bad"] : isPast ? ["last known", "idle"] : ["usable", "good"],
       summary: usable ? (SUMMARIES[name]?.(source) ?? counted(values.length, "value")) : state,
       values: pairs(Object.fromEntries(values)),
       age: age >= 0 ? (age < 1000 ? "now" : duration(age)) : "–",
@@ -41,16 +44,16 @@ export function sources(context) {
   });
 }
 
-export function contextTable(rows) {
+function contextTable(rows) {
   if (!rows.length) return placeholder("No context yet.");
-  const row = ({ name, usable, summary, values, age }) =>
+  const row = ({ name, use, summary, values, age }) =>
     html(
       "tr",
       { "data-source": name, title: values },
       html("th", { scope: "row" }, spaced(name)),
       html("td", {}, summary),
       html("td", { class: "age" }, age),
-      html("td", {}, usable ? badge("usable", "good") : badge("unusable", "bad")),
+      html("td", {}, badge(...use)),
     );
   const head = ["Source", "Value", "Age", "Use"].map((name) => html("th", { scope: "col" }, name));
   return html(
@@ -61,7 +64,7 @@ export function contextTable(rows) {
   );
 }
 
-export function queueList(queues) {
+function queueList(queues) {
   if (!queues) return placeholder("DeviceAgent has not answered.");
   const chip = ([name, queue]) => {
     const counts = ["running", "pending"].filter((count) => queue?.[count] > 0);
@@ -69,4 +72,22 @@ export function queueList(queues) {
     return html("li", { class: text ? "live" : "idle" }, spaced(name), text && html("b", {}, text));
   };
   return html("ul", { class: "chips" }, Object.entries(queues).map(chip));
+}
+
+/** `outage` is how long the console itself has not answered. */
+export function drawDevice(robot, outage = 0) {
+  const isOffline = outage > 0 || !robot?.connected_at_ms;
+  const mark = (id, sinceArrival, usualNote) => {
+    const age = (sinceArrival ?? 0) + outage;
+    const isPast = Number.isFinite(sinceArrival) && (isOffline || age > CURRENT_MS);
+    const note = isPast ? `last known, ${duration(Math.max(age, 1000))} ago` : usualNote;
+    byId(id).classList.toggle("past", isPast);
+    draw(byId(`${id}-note`), note, (text) => text);
+    return [age, isPast];
+  };
+  const [age, isPast] = mark("context", robot?.context_age_ms, "as the cloud sees it");
+  mark("queues", robot?.status_age_ms);
+  byId("gauges").classList.toggle("past", isPast);
+  draw(byId("context"), sources(robot?.context, age, isPast), contextTable);
+  draw(byId("queues"), robot?.status?.queues, queueList);
 }

@@ -42,8 +42,11 @@ export function drawEditor(preview) {
   byId("plan").setAttribute("aria-invalid", Boolean(problem));
   byId("verdict").className = problem ? "bad" : "good";
   draw(byId("verdict"), preview, () => {
-    if (problem) return [code(problem.code), " ", problem.detail];
-    return preview && `Passes admission: ${counted(preview.steps.length, "step")}`;
+    if (!preview) return null;
+    const verdict = problem
+      ? [code(problem.code), " ", problem.detail]
+      : `passes admission, ${counted(preview.steps.length, "step")}`;
+    return ["As a new workflow: ", verdict];
   });
 }
 

@@ -7,12 +7,16 @@ export function heading({ state, utterance, title }) {
   return [html("h3", {}, words), badge(state)];
 }
 
+const unproven = (goal) =>
+  goal.effects
+    .filter((effect) => !effect.proven)
+    .map(({ step, evidence }) => (evidence ? `${step} (${spaced(evidence)})` : step));
+
 export function proof(goal) {
   if (!goal?.effects.length) return null;
-  const missing = goal.effects.filter((effect) => !effect.proven);
+  const missing = unproven(goal);
   const proven = goal.effects.length - missing.length;
   const retired = goal.steps.filter((step) => step.retired).length;
-  const needs = ({ step, evidence }) => (evidence ? `${step} (${spaced(evidence)})` : step);
   return [
     html(
       "span",
@@ -24,7 +28,7 @@ export function proof(goal) {
       {},
       `Evidence for ${proven} of ${counted(goal.effects.length, "effect")}`,
       retired > 0 && `, with ${counted(retired, "step")} retired`,
-      goal.end && missing.length > 0 && `; none for ${missing.map(needs).join(", ")}`,
+      goal.end && missing.length > 0 && `; none for ${missing.join(", ")}`,
     ),
     html("span", {}, `Replans ${goal.replans_used} of ${goal.replan_budget}`),
   ];
@@ -88,9 +92,15 @@ export function decision(goal, act) {
   } else if (signal) {
     const text = html("p", {}, "The robot signals ", code(signal), ". The workflow goes on.");
     cards.push(card("warn", "Signal", text, choices(button("Carry on", act.dismiss), goHome)));
+  } else if (goal.lacks_evidence) {
+    const text = `The robot has finished, but nothing proves ${unproven(goal).join(", ")}.`;
+    const advice = html("p", { class: "quiet" }, "Extend the workflow, or cancel the goal.");
+    const answers = choices(button("Give up", act.cancel));
+    cards.push(card("warn", "The goal is not achieved", html("p", {}, text), advice, answers));
+  } else if (goal.gave_up_on && goal.state !== "completed") {
+    cards.push(card("bad", "The replan budget is spent", failure(goal.gave_up_on)));
   } else if (goal.state === "failed") {
-    const isSpent = goal.end.eventName === "WORKFLOW_CANCELLED";
-    cards.push(card("bad", isSpent ? "The replan budget is spent" : "Failed", failure(goal.end)));
+    cards.push(card("bad", "Failed", failure(goal.end)));
   }
   return cards;
 }

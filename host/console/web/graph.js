@@ -5,15 +5,20 @@ import { badge, duration, html, pairs, placeholder, svg, toneOf } from "./dom.js
 const NODE = { minWidth: 136, maxWidth: 220, height: 84 };
 const GAP = { x: 30, y: 12 };
 
+/** A step that was tried again stands once, as its last attempt. */
+function lastAttempts(steps) {
+  return steps.flatMap((step) => {
+    const earlier = steps.filter((other) => other.id === step.id && other.retired);
+    const isRetried = step.retired && steps.findLast(({ id }) => id === step.id) !== step;
+    return isRetried ? [] : { ...step, attempt: earlier.length + (step.retired ? 0 : 1) };
+  });
+}
+
 /** Gives each step a column after all that it waits for, and the first free row there. */
 function place(steps) {
   const nodes = steps.map((step) => ({ step }));
-  const named = (id, { step }) => {
-    const all = nodes.filter((node) => node.step.id === id);
-    return all.findLast((node) => node.step.retired === step.retired) ?? all.at(-1);
-  };
-  for (const node of nodes)
-    node.parents = node.step.waits_for.flatMap((id) => named(id, node) ?? []);
+  const named = (id) => nodes.findLast((node) => node.step.id === id);
+  for (const node of nodes) node.parents = node.step.waits_for.flatMap((id) => named(id) ?? []);
 
   const taken = new Set();
   const settle = (node) => {
@@ -55,6 +60,7 @@ function note(step) {
 
 function card(step, state, style) {
   const purpose = step.request?.purpose;
+  const aside = [purpose && step.id, step.attempt > 1 && `try ${step.attempt}`].filter(Boolean);
   const label = { WAITING_DEPENDENCY: "waiting", WAITING_TIME: "waiting" }[state] ?? state;
   return html(
     "li",
@@ -64,7 +70,7 @@ function card(step, state, style) {
       title: [step.id, call(step), state, note(step)].filter(Boolean).join("\n"),
       style,
     },
-    html("div", {}, html("strong", {}, purpose ?? step.id), purpose && html("small", {}, step.id)),
+    html("div", {}, html("strong", {}, purpose ?? step.id), html("small", {}, aside.join(", "))),
     html("code", {}, call(step)),
     html("div", {}, badge(label, toneOf(state)), html("small", {}, note(step))),
   );
@@ -74,7 +80,7 @@ function card(step, state, style) {
 export function graph({ steps, draft, faulty, room }) {
   if (!steps.length)
     return placeholder(draft ? "No steps for the robot." : "No step was admitted.");
-  const nodes = place(steps);
+  const nodes = place(lastAttempts(steps));
   const columns = Math.max(...nodes.map((node) => node.column)) + 1;
   const rows = Math.max(...nodes.map((node) => node.row)) + 1;
   const share = Math.floor((room + GAP.x) / columns - GAP.x);

@@ -1,7 +1,7 @@
 // Polls the console for its state, draws it, and turns clicks into commands.
 
 import { api } from "./api.js";
-import { contextTable, queueList, sources } from "./device.js";
+import { drawDevice } from "./device.js";
 import { badge, byId, code, draw, drawOptions, html, spaced } from "./dom.js";
 import { asDraft, drawEditor } from "./editor.js";
 import { drawFaults, wireFaults } from "./faults.js";
@@ -36,6 +36,7 @@ let chosenWorkflow;
 let chosenRobot;
 let refreshes = 0;
 let previews = 0;
+let refreshedAt = 0;
 
 const shownGoal = () => (chosenWorkflow === DRAFT ? undefined : state.robot?.goal);
 const speaker = () => SPEAKERS[byId("speaker").value];
@@ -77,7 +78,15 @@ function drawMasthead() {
   draw(byId("link"), robot?.connected_at_ms ? "connected" : "offline", (word) => badge(word));
 }
 
+/** A control that is disabled or removed would drop the keyboard's focus to the page's start. */
+function handOnFocus(control) {
+  if (control.isConnected && !control.disabled && !control.hidden) return;
+  const opposite = byId({ pause: "resume", resume: "pause" }[control.id]);
+  (opposite && !opposite.disabled ? opposite : byId("graph")).focus({ preventScroll: true });
+}
+
 function drawWorkflow() {
+  const focused = document.activeElement;
   const goal = shownGoal();
   const goals = (state.robot?.goals ?? []).toReversed();
   const options = goals.map(({ id, state }) => [id, `${id} · ${spaced(state)}`]);
@@ -89,13 +98,19 @@ function drawWorkflow() {
   const view = byId("graph");
   const faulty = goal ? undefined : preview?.problem?.step_id;
   if (draw(view, { steps, draft: !goal, faulty, room: view.clientWidth }, graph)) {
-    const focus = view.querySelector(".step.bad, .step.warn, .step.live");
-    if (focus) view.scrollLeft = focus.offsetLeft + (focus.offsetWidth - view.clientWidth) / 2;
+    const current =
+      view.querySelector(".step.bad, .step.warn, .step.live") ??
+      view.querySelector(`[data-step="${CSS.escape(goal?.gave_up_on?.cloud_step_id ?? "")}"]`);
+    if (current) {
+      view.scrollLeft = current.offsetLeft + (current.offsetWidth - view.clientWidth) / 2;
+      view.scrollTop = current.offsetTop + (current.offsetHeight - view.clientHeight) / 2;
+    }
   }
   draw(byId("proof"), goal, proof);
   const { decision: open, rejection, end } = goal ?? {};
   const held = open?.event && goal.steps;
-  draw(byId("decision"), [goal?.workflow_id, open, rejection, end, held], () =>
+  const unachieved = [goal?.gave_up_on, goal?.lacks_evidence && goal.effects];
+  draw(byId("decision"), [goal?.workflow_id, open, rejection, end, held, unachieved], () =>
     decision(goal, answers),
   );
 
@@ -112,6 +127,7 @@ function drawWorkflow() {
   };
   byId("undo").hidden = !(isOpen && goal.steps.some((step) => step.compensation));
   for (const [id, isEnabled] of Object.entries(enabled)) byId(id).disabled = !isEnabled;
+  handOnFocus(focused);
 }
 
 function drawAll() {
@@ -121,8 +137,7 @@ function drawAll() {
   drawTimeline(robot, drops);
   drawHome(sim, robot?.context);
   drawFaults(sim, robot?.connected_at_ms);
-  draw(byId("context"), sources(robot?.context), contextTable);
-  draw(byId("queues"), robot?.status?.queues, queueList);
+  drawDevice(robot);
 }
 
 async function refresh() {
@@ -133,7 +148,7 @@ async function refresh() {
   if (turn !== refreshes) return;
   const rooms = ({ robot }) => JSON.stringify(robot?.context?.map?.rooms);
   const hasNewMap = rooms(next) !== rooms(state);
-  state = next;
+  [state, refreshedAt] = [next, performance.now()];
   chosenRobot ??= state.robot?.id;
   drawAll();
   if (hasNewMap) await check();
@@ -143,7 +158,7 @@ async function check() {
   if (shownGoal()?.state === "rejected") chosenWorkflow = DRAFT;
   const turn = ++previews;
   drawEditor(preview);
-  const body = { robot: state.robot?.id, text: byId("plan").value };
+  const body = { robot: state.robot?.id, text: byId("plan").value, speaker_policy: speaker() };
   const next = await api("preview", body).catch((error) => void notify(error.message));
   if (turn !== previews) return;
   preview = next;
@@ -175,6 +190,7 @@ async function poll(wasDown) {
     isDown = true;
     notify(error.message);
     draw(byId("link"), "offline", (word) => badge(word));
+    drawDevice(state.robot, performance.now() - refreshedAt);
   }
   setTimeout(poll, isDown ? 5 * POLL_MS : POLL_MS, isDown);
 }
@@ -185,6 +201,7 @@ on("plan", "keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("send").click();
 });
 on("example", "change", loadExample);
+on("speaker", "change", check);
 on("send", "click", () => sendPlan(byId("plan").value));
 on("replan", "click", () => replan(byId("plan").value));
 on("extend", "click", () => sendPlan(byId("plan").value, { workflow: shownGoal().workflow_id }));

@@ -46,6 +46,11 @@ function describeCommand(command) {
 function describe({ kind, message }) {
   if (kind === "disconnected") return [badge("offline"), "The link closed"];
   if (kind === "sent") return [badge("sent", "sent"), describeCommand(message)];
+  if (kind === "queued") return [badge("queued", "warn"), describeCommand(message)];
+  if (kind === "unknown") {
+    const name = message.eventName ?? message.signal ?? message.type;
+    return [badge("unknown", "warn"), sentence(code(name), "acknowledged, not understood")];
+  }
   if (kind === "dropped") {
     const text = sentence(message.cloud_step_id, message.event, dropCause(message.reason));
     return [badge("dropped"), text];

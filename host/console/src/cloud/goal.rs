@@ -6,46 +6,17 @@
 use std::collections::BTreeMap;
 
 use a1_bridge::contract::{
-    CloudMessage, EventName, Evidence, Plan, ReasonCode, Receipt, ReceiptStatus, Signal, StepState,
+    CloudMessage, EventName, Plan, ReasonCode, Receipt, ReceiptStatus, Signal, StepState,
     TaskEvent, WorkflowState, WorkflowStatus,
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
+use super::intent::{Effect, Intent};
 use super::step::{Step, StepView};
 
 /// How many decisions of one goal may be answered with a replan.
 pub const REPLAN_BUDGET: u32 = 3;
-
-/// The methods that promise an arrival, which only the robot's own observation proves.
-const ARRIVALS: [&str; 2] = ["setMoveTo", "returnToStation"];
-
-/// What a plan is for. It stays in the cloud.
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Intent {
-    /// What the user last asked for.
-    pub utterance: Option<String>,
-    /// If absent: every step that is neither skipped nor retired.
-    pub desired_effects: Option<Vec<DesiredEffect>>,
-}
-
-/// Something that the user wants to be true.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct DesiredEffect {
-    /// The step that brings it about.
-    pub step: String,
-    /// The evidence that proves it; any, if absent.
-    pub evidence: Option<Evidence>,
-}
-
-/// A desired effect, and whether it has its evidence.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Effect {
-    #[serde(flatten)]
-    pub desired: DesiredEffect,
-    pub proven: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -92,7 +63,11 @@ pub struct GoalView {
     pub steps: Vec<StepView>,
     pub step_results: BTreeMap<String, Value>,
     pub effects: Vec<Effect>,
+    /// The robot has finished, and the user has yet to extend or cancel the unproven goal.
+    pub lacks_evidence: bool,
     pub decision: Option<Decision>,
+    /// The hold that found the replan budget spent.
+    pub gave_up_on: Option<TaskEvent>,
     pub replans_used: u32,
     pub replan_budget: u32,
     /// The workflow's last event, once it is over.
@@ -133,7 +108,9 @@ pub struct Goal {
     decided_through_seq: u64,
     signal: Option<Signal>,
     replans_used: u32,
-    gave_up: bool,
+    gave_up_on: Option<TaskEvent>,
+    /// The robot accepted a cancel. A finished workflow has no event to say so.
+    cancelled: bool,
 }
 
 impl Goal {
@@ -149,18 +126,17 @@ impl Goal {
         let is_replan = |it: &Unanswered| plan_of(&it.sent).is_some_and(|plan| plan.replan);
         let runs = |step: &Step| step.state(None) == StepState::Running;
         match (self.end().map(|end| end.name), self.hold()) {
-            (Some(EventName::WorkflowCompleted), _) => {
-                let is_achieved = self.effects().iter().all(|effect| effect.proven);
-                if is_achieved { GoalState::Completed } else { GoalState::WaitingUser }
+            _ if self.is_finished() && self.is_achieved() => GoalState::Completed,
+            _ if self.is_finished() && self.cancelled => GoalState::Cancelled,
+            _ if self.is_finished() => GoalState::WaitingUser,
+            (Some(EventName::WorkflowCancelled), _) if self.gave_up_on.is_none() => {
+                GoalState::Cancelled
             }
-            (Some(EventName::WorkflowCancelled), _) if !self.gave_up => GoalState::Cancelled,
             (Some(_), _) => GoalState::Failed,
             _ if !self.admitted && !self.unanswered.is_empty() => GoalState::Candidate,
             _ if !self.admitted && self.rejection.is_some() => GoalState::Rejected,
             // A cancel that came before any plan.
             _ if !self.admitted => GoalState::Cancelled,
-            // A cloud-only turn, of which the robot has nothing to say.
-            _ if self.planned && self.steps.is_empty() => GoalState::Completed,
             _ if self.unanswered.iter().any(is_replan) => GoalState::Replanning,
             (_, Some(event)) if asks_user(event) => GoalState::WaitingUser,
             (_, Some(_)) => GoalState::Replanning,
@@ -185,7 +161,9 @@ impl Goal {
             steps: self.step_views(),
             step_results: self.step_results.clone(),
             effects: self.effects(),
+            lacks_evidence: self.is_finished() && self.state() == GoalState::WaitingUser,
             decision: self.decision(),
+            gave_up_on: self.gave_up_on.clone(),
             replans_used: self.replans_used,
             replan_budget: REPLAN_BUDGET,
             end: self.end().cloned(),
@@ -211,11 +189,13 @@ impl Goal {
         match sent.message {
             CloudMessage::DeviceTaskRequests(plan) => {
                 let is_news = self.admit(&plan, sent.intent);
+                self.cancelled &= !is_news;
                 if is_news && plan.replan {
                     self.replans_used += u32::from(answers_decision);
                     (self.decided_through_seq, self.signal) = (after_seq, None);
                 }
             }
+            CloudMessage::CancelWorkflow(_) => self.cancelled = true,
             CloudMessage::PauseWorkflow(_) => self.paused = true,
             CloudMessage::ResumeWorkflow(_) => {
                 self.paused = false;
@@ -269,17 +249,18 @@ impl Goal {
 
     /// True, once, when the workflow is held and no replan is left: it has to be cancelled.
     pub(super) fn give_up_if_over_budget(&mut self) -> bool {
-        let is_stuck = self.end().is_none() && self.hold().is_some();
-        let gives_up = is_stuck && self.replans_used >= REPLAN_BUDGET && !self.gave_up;
-        self.gave_up |= gives_up;
-        gives_up
+        if self.end().is_some() || self.replans_used < REPLAN_BUDGET || self.gave_up_on.is_some() {
+            return false;
+        }
+        self.gave_up_on = self.hold().cloned();
+        self.gave_up_on.is_some()
     }
 
     /// False if the plan brought nothing new.
     fn admit(&mut self, plan: &Plan, intent: Intent) -> bool {
         (self.admitted, self.planned) = (true, true);
-        self.intent.utterance = intent.utterance.or(self.intent.utterance.take());
-        self.intent.desired_effects = intent.desired_effects.or(self.intent.desired_effects.take());
+        let is_new_wish = self.intent.update(intent, plan.replan);
+        self.steps.iter_mut().for_each(|step| step.dispensable |= is_new_wish);
 
         let main = plan.device_task_requests.iter().map(|request| (request, false));
         let requests = main.chain(plan.compensation.iter().map(|request| (request, true)));
@@ -289,6 +270,7 @@ impl Goal {
                 plan_id: request.plan_id.clone().or(plan.plan_id.clone()),
                 request: Some(request.clone()),
                 compensation,
+                dispensable: plan.replan && !is_new_wish,
                 ..Step::default()
             })
             .collect();
@@ -303,7 +285,10 @@ impl Goal {
         }
         for new in steps {
             match self.steps.iter_mut().find(|old| old.id == new.id && !old.is_retired()) {
-                Some(old) => old.request = new.request,
+                Some(old) => {
+                    old.request = new.request;
+                    old.dispensable &= new.dispensable;
+                }
                 None => self.steps.push(new),
             }
         }
@@ -355,26 +340,17 @@ impl Goal {
     }
 
     fn effects(&self) -> Vec<Effect> {
-        let mut steps = self.step_views();
-        steps.retain(|step| !step.retired && !step.compensation);
-        let implied = |step: &StepView| {
-            let is_arrival = step.method.as_deref().is_some_and(|it| ARRIVALS.contains(&it));
-            DesiredEffect {
-                step: step.id.clone(),
-                evidence: is_arrival.then_some(Evidence::Physical),
-            }
-        };
-        let desired = self.intent.desired_effects.clone().unwrap_or_else(|| {
-            steps.iter().filter(|step| step.state != StepState::Skipped).map(implied).collect()
-        });
-        let judge = |desired: DesiredEffect| {
-            let found = steps.iter().find(|step| step.id == desired.step);
-            let proven = found.and_then(|step| step.evidence).is_some_and(|found| {
-                found == Evidence::Physical || desired.evidence.is_none_or(|it| it == found)
-            });
-            Effect { desired, proven }
-        };
-        desired.into_iter().map(judge).collect()
+        self.intent.effects(&self.steps, self.end())
+    }
+
+    /// The workflow completed, or was a cloud-only turn, of which the robot has nothing to say.
+    fn is_finished(&self) -> bool {
+        let is_cloud_only = self.planned && self.steps.is_empty();
+        self.end().map_or(is_cloud_only, |end| end.name == EventName::WorkflowCompleted)
+    }
+
+    fn is_achieved(&self) -> bool {
+        self.effects().iter().all(|effect| effect.proven)
     }
 }
 

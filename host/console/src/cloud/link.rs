@@ -89,7 +89,13 @@ impl Cloud {
     fn hear(&self, device_id: &str, text: &str) {
         let message: Upstream = match serde_json::from_str(text) {
             Ok(message) => message,
-            Err(error) => return log::warn!("{device_id:?} sent an unreadable message: {error}"),
+            Err(error) => {
+                log::warn!("{device_id:?} sent an unreadable message: {error}");
+                if let Ok(message) = serde_json::from_str(text) {
+                    self.update(device_id, |robot| robot.hear_unknown(message, now_ms()));
+                }
+                return;
+            }
         };
         if self.update(device_id, |robot| robot.hear(&message, now_ms())) {
             let heard = Heard { device_id: device_id.to_owned(), message };

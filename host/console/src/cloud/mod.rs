@@ -3,6 +3,7 @@
 //! [`Robot`] and [`Goal`] are the reducer and do no I/O. Their record is in memory.
 
 mod goal;
+mod intent;
 mod link;
 mod robot;
 mod step;
@@ -19,7 +20,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-pub use goal::{Decision, DesiredEffect, Effect, Goal, GoalState, GoalView, Intent, REPLAN_BUDGET};
+pub use goal::{Decision, Goal, GoalState, GoalView, REPLAN_BUDGET};
+pub use intent::{DesiredEffect, Effect, Intent};
 pub use robot::{Entry, Record, Robot};
 pub use step::StepView;
 

@@ -7,8 +7,10 @@ use a1_bridge::contract::{
     WorkflowStatus,
 };
 use serde::Serialize;
+use serde_json::Value;
 
-use super::goal::{Goal, Intent, Sent};
+use super::goal::{Goal, Sent};
+use super::intent::Intent;
 
 /// A plan that waited longer than this for its robot would come as a surprise.
 const PLAN_LIFETIME_MS: u64 = 120_000;
@@ -32,8 +34,12 @@ pub struct Entry {
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", content = "message", rename_all = "snake_case")]
 pub enum Record {
+    /// Commanded without a link. It is sent after the next `hello`.
+    Queued(CloudMessage),
     Sent(CloudMessage),
     Heard(Upstream),
+    /// An event or a signal that this cloud cannot read, as a newer bridge may send.
+    Unknown(Value),
     Disconnected,
 }
 
@@ -44,7 +50,11 @@ pub struct Robot {
     pub connected_at_ms: Option<u64>,
     pub hello: Option<Hello>,
     pub context: Option<Fields>,
+    /// When `context` arrived.
+    pub context_at_ms: Option<u64>,
     pub status: Option<StatusReport>,
+    /// When `status` arrived.
+    pub status_at_ms: Option<u64>,
     /// Oldest first.
     pub goals: Vec<Goal>,
     /// Oldest first.
@@ -54,6 +64,8 @@ pub struct Robot {
     fingerprints: HashSet<String>,
     fingerprint_order: VecDeque<String>,
     unanswered: Vec<(String, CloudMessage)>,
+    /// The commands that wait for a link, each with its workflow.
+    queued: Vec<(Option<String>, CloudMessage)>,
     outgoing: Vec<CloudMessage>,
     last_issued_ms: u64,
     refreshed_at_ms: u64,
@@ -91,7 +103,12 @@ impl Robot {
             let sent = Sent { request_id: request_id.clone(), message: message.clone(), intent };
             self.goal_mut(id).sent(sent);
         }
-        self.record(workflow_id, Record::Sent(message.clone()), now_ms);
+        if self.connected_at_ms.is_some() {
+            self.record(workflow_id, Record::Sent(message.clone()), now_ms);
+        } else {
+            self.record(workflow_id.clone(), Record::Queued(message.clone()), now_ms);
+            self.queued.push((workflow_id, message.clone()));
+        }
         self.unanswered.push((request_id.clone(), message.clone()));
         self.outgoing.push(message);
         request_id
@@ -100,22 +117,33 @@ impl Robot {
     /// Records a message and then acknowledges it. False for a repeat.
     pub fn hear(&mut self, message: &Upstream, now_ms: u64) -> bool {
         let fingerprint = match message {
-            Upstream::TaskEvent(event) => Some(&event.event_fingerprint),
-            Upstream::DeviceSignal(signal) => Some(&signal.event_fingerprint),
-            _ => None,
+            Upstream::TaskEvent(event) => &event.event_fingerprint,
+            Upstream::DeviceSignal(signal) => &signal.event_fingerprint,
+            _ => return self.reduce(message, now_ms),
         };
-        let is_new = match fingerprint {
-            Some(fingerprint) if !self.remember(fingerprint) => {
-                self.repeats += 1;
-                false
-            }
-            _ => self.reduce(message, now_ms),
-        };
-        // A repeat means that the first acknowledgement was lost.
-        if let Some(fingerprint) = fingerprint {
-            let ack = Ack { event_fingerprints: vec![fingerprint.clone()] };
-            self.outgoing.push(CloudMessage::Ack(ack));
+        self.record_once(fingerprint, |robot| _ = robot.reduce(message, now_ms))
+    }
+
+    /// Records and acknowledges whatever has a fingerprint, or the bridge would send it for ever.
+    pub fn hear_unknown(&mut self, message: Value, now_ms: u64) {
+        let text = |field: &str| message[field].as_str().map(str::to_owned);
+        let Some(fingerprint) = text("event_fingerprint") else { return };
+        let workflow_id = text("cloud_workflow_id");
+        self.record_once(&fingerprint, |robot| {
+            robot.record(workflow_id, Record::Unknown(message), now_ms)
+        });
+    }
+
+    /// False for a repeat, which is acknowledged too: the first acknowledgement was lost.
+    fn record_once(&mut self, fingerprint: &str, record: impl FnOnce(&mut Self)) -> bool {
+        let is_new = self.remember(fingerprint);
+        if is_new {
+            record(self);
+        } else {
+            self.repeats += 1;
         }
+        let ack = Ack { event_fingerprints: vec![fingerprint.to_owned()] };
+        self.outgoing.push(CloudMessage::Ack(ack));
         is_new
     }
 
@@ -159,6 +187,9 @@ impl Robot {
                 self.note_workflows(&hello.workflows);
                 let brief = Hello { capabilities: Vec::new(), ..hello.clone() };
                 self.record(None, Record::Heard(Upstream::Hello(brief)), now_ms);
+                for (workflow_id, command) in std::mem::take(&mut self.queued) {
+                    self.record(workflow_id, Record::Sent(command), now_ms);
+                }
                 self.repeat_commands();
             }
             Upstream::Receipt(receipt) => {
@@ -185,10 +216,12 @@ impl Robot {
                     self.goal_mut(id).signal(signal.signal);
                 }
             }
-            Upstream::DeviceContext(report) => self.context = Some(report.context.clone()),
+            Upstream::DeviceContext(report) => {
+                (self.context, self.context_at_ms) = (Some(report.context.clone()), Some(now_ms));
+            }
             Upstream::Status(status) => {
                 self.note_workflows(&status.workflows);
-                self.status = Some(status.clone());
+                (self.status, self.status_at_ms) = (Some(status.clone()), Some(now_ms));
             }
         }
         true

@@ -15,6 +15,8 @@ pub(super) struct Step {
     pub compensation: bool,
     /// A replan was accepted before the step was known to have completed.
     pub replanned: bool,
+    /// Once retired it is no desired effect: a replan added it, or the user asked for something else.
+    pub dispensable: bool,
     /// The cloud ran it, and gave the result.
     pub given: bool,
     /// From the last `status`, which also tells of the waits that have no event.
