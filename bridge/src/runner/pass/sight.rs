@@ -26,6 +26,9 @@ impl Pass<'_> {
     ) -> Result<(), DropReason> {
         let (now, next_call) = (self.env.now, self.env.port.next_id);
         let poll_ms = self.env.config.status_poll_ms;
+        let Step { spec, progress } = self.step(at);
+        let has_twin =
+            helper.is_none() && progress.repeats > 0 && !spec.is_read() && !spec.is_safety_stop();
         let task = self
             .workflow
             .scratch(at)
@@ -34,6 +37,12 @@ impl Pass<'_> {
             .ok_or(DropReason::AfterEnd)?;
         // A refusal of a repeat says nothing of the first try, which has been heard from since.
         if seen.is_refusal && task.contact == Contact::Verified {
+            return Err(DropReason::NothingNew);
+        }
+        // Nor of a try that is still on its way, so the task is looked for again.
+        if seen.is_refusal && has_twin {
+            task.lose_contact(next_call);
+            self.workflow.touch();
             return Err(DropReason::NothingNew);
         }
         let silent_since =
