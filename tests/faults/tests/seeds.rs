@@ -52,3 +52,10 @@ fn a_seed_replays_exactly() {
         assert_eq!(first, second);
     }
 }
+
+#[test]
+fn a_late_stop_is_not_taken_for_the_end_of_a_later_activity() {
+    for seed in [203_939, 216_496] {
+        assert!(search(seed..seed + 1, |_, _| true).1.is_empty(), "seed {seed}");
+    }
+}

@@ -6,14 +6,15 @@ use super::Pass;
 use crate::catalog::Capability;
 use crate::context::is_flagged_unusable;
 use crate::contract::{
-    DeviceEvent, DropReason, EventName, Evidence, Fields, ReasonCode, Signal, StepState, TaskEvent,
-    TaskState, limits,
+    CallArgs, DeviceEvent, DropReason, EventName, Evidence, Fields, ReasonCode, Signal, StepState,
+    TaskEvent, TaskState, limits,
 };
 use crate::events::project;
 use crate::runner::halt::forget_running;
 use crate::runner::observe::Sighting;
+use crate::runner::port::Purpose;
 use crate::runner::report::{Cause, named};
-use crate::runner::state::{AfterStop, Contact, Role, Step, Workflow};
+use crate::runner::state::{AfterStop, Contact, Role, Step, Task, Workflow};
 
 pub const REASON_BYTES: usize = 2_048;
 
@@ -90,9 +91,9 @@ impl Pass<'_> {
         (helper.task.state, helper.reason) = (state, seen.reason_code.map(Into::into));
         helper.result = project(seen.result, &capability.results, REASON_BYTES).into();
         helper.was_observed = evidence(capability.evidence, seen.result) == Evidence::Physical;
-        let role = helper.role;
+        let (role, task) = (helper.role, helper.task.clone());
         match state {
-            TaskState::Completed if role == Role::Clear => self.note_stopped(&capability),
+            TaskState::Completed if role == Role::Clear => self.note_stopped(&capability, &task),
             TaskState::Cancelled if matches!(role, Role::Clear | Role::Resume) => {
                 self.env.cancel(self.workflow, ReasonCode::CANCELLED_ON_DEVICE);
             }
@@ -334,7 +335,8 @@ impl Pass<'_> {
             (!progress.has_started, spec.ops().map(|it| it.capability.clone()).collect());
 
         let lasting = std::mem::take(&mut self.workflow.edit(at).left_running);
-        stops.iter().for_each(|capability| self.note_stopped(capability));
+        let task = self.step(at).progress.task.clone().unwrap_or_default();
+        stops.iter().for_each(|capability| self.note_stopped(capability, &task));
         self.env.complete_step(self.workflow, at, result, evidence(declared, seen.result));
         if is_first_run && self.step(at).progress.stop.is_none() {
             self.note_start(at);
@@ -367,13 +369,26 @@ impl Pass<'_> {
     }
 
     /// A stop has completed: its activity is over, and earlier stops that went unconfirmed are settled.
-    fn note_stopped(&mut self, stop: &Capability) {
+    fn note_stopped(&mut self, stop: &Capability, task: &Task) {
         if stop.halts().next().is_none() {
             return;
         }
+        let mut is_in_doubt = false;
         self.everyone(|workflow| {
-            forget_running(workflow, |it| stop.stops.as_ref() == Some(it));
             for at in 0..workflow.steps().len() {
+                let progress = &workflow.steps()[at].progress;
+                if let Some(ended) =
+                    stop.stops.as_ref().filter(|it| progress.left_running.contains(it))
+                {
+                    // News comes late, so the stop may have run before this activity began.
+                    let calls = progress.context_from.zip(task.call);
+                    match calls
+                        .map_or(progress.changed_at <= task.sent_at, |(began, sent)| began <= sent)
+                    {
+                        true => workflow.edit(at).left_running.retain(|it| it != ended),
+                        false => is_in_doubt = true,
+                    }
+                }
                 let Step { spec, progress } = &workflow.steps()[at];
                 if stop.safety_stop
                     && progress.is_unconfirmed()
@@ -388,6 +403,9 @@ impl Pass<'_> {
                 }
             }
         });
+        if is_in_doubt {
+            self.env.call(CallArgs::GetPlanningContext {}, Purpose::Context, false);
+        }
     }
 
     fn everyone(&mut self, act: impl FnMut(&mut Workflow)) {
