@@ -34,13 +34,16 @@ impl Pass<'_> {
         self.watch_hold();
         for at in 0..self.workflow.steps().len() {
             let Step { spec, progress } = self.step(at);
+            if progress.state.is_final() || self.is_far_off(at) {
+                continue;
+            }
             let is_unsent = progress
                 .task
                 .as_ref()
                 .is_none_or(|it| it.is_unsent() || it.contact == Contact::Missing);
             let may_start =
                 (self.workflow.is_open() && !spec.is_compensation) || spec.is_immediate_stop();
-            if !progress.state.is_final() && progress.stop.is_none() && is_unsent && may_start {
+            if progress.stop.is_none() && is_unsent && may_start {
                 self.start(at, None);
             }
         }
@@ -53,6 +56,18 @@ impl Pass<'_> {
 
     fn step(&self, at: usize) -> &Step {
         &self.workflow.steps()[at]
+    }
+
+    /// All that it waits for is itself still waiting. Most steps of a long plan are like this,
+    /// and passing them over keeps a hand-off from growing with the plan.
+    #[inline]
+    fn is_far_off(&self, at: usize) -> bool {
+        let is_untouched = |at: usize| {
+            let progress = &self.step(at).progress;
+            progress.state == StepState::WaitingDependency && progress.submitted_at.is_none()
+        };
+        let links = &self.step(at).spec.links;
+        !links.is_empty() && links.iter().all(|link| is_untouched(link.step)) && is_untouched(at)
     }
 
     /// True once `deadline` has come; until then, the workflow is looked at again when it does.
