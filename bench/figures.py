@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 import threading
 import time
+import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median, quantiles
@@ -50,11 +52,17 @@ def hand_off(folder: Path, floor: Floor, out: list[float]) -> Iterator[Row]:
 
 
 def footprint(folder: Path) -> Iterator[Row]:
+    peaks = []
+    for _ in range(9):
+        with Rig(folder) as rig:
+            for _ in range(100):
+                rig.play(3)
+            peaks.append(rig.counter("status", "VmHWM") / 1024)
+        shutil.rmtree(folder / "state")
+    spread = f"{median(peaks):.2f} MiB ({min(peaks):.2f} to {max(peaks):.2f} in 9 runs)"
+    yield "Peak RSS after 100 workflows", spread, "7 MiB"
     with Rig(folder) as rig:
-        for _ in range(100):
-            rig.play(3)
-        peak = rig.counter("status", "VmHWM") / 1024
-        yield "Peak RSS after 100 workflows", f"{peak:.2f} MiB", "7 MiB"
+        rig.play(3)
         time.sleep(2)
         counters = [("task/*/status", "voluntary_ctxt_switches"), ("io", "write_bytes")]
         before = [rig.counter(*counter) for counter in counters]
@@ -193,3 +201,26 @@ def commands(folder: Path) -> Iterator[Row]:
     scenarios = sorted(Path("tests/scenarios").rglob("*.toml"))
     yield "scenario, one file", timed("scenario", scenarios[0]), ""
     yield f"scenario, {len(scenarios)} files", timed("scenario", "tests/scenarios"), "10 s"
+
+
+def console() -> Iterator[Row]:
+    def timed(url: str, body: object = None) -> str:
+        data = json.dumps(body).encode() if body else None
+        request = urllib.request.Request(url, data, {"content-type": "application/json"})
+        times = []
+        for _ in range(21):
+            start = time.perf_counter()
+            urllib.request.urlopen(request).read()
+            times.append(time.perf_counter() - start)
+        return f"{median(times) * 1e3:.1f} ms"
+
+    command = [BINARY, "console", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().split()[1] if process.stdout else ""
+            yield "console, the page", timed(url), ""
+            for steps in (3, 256):
+                draft = {"text": json.dumps(chain("wf", steps))}
+                yield f"console, admission of {steps} steps", timed(f"{url}api/preview", draft), ""
+        finally:
+            process.terminate()

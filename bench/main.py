@@ -33,6 +33,7 @@ def main() -> None:
         "restart": figures.restart,
         "growth": figures.growth,
         "commands": figures.commands,
+        "console": lambda _: figures.console(),
     }
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--peers", action="store_true", help="measure Restate and DBOS too")
