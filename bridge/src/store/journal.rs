@@ -13,6 +13,9 @@ pub const CAPACITY: usize = 256 * 1024;
 /// The header has a page to itself, out of reach of a torn record.
 pub const FIRST_RECORD: usize = 4096;
 
+/// Stands where the first record will, so that zeros there always mean damage.
+const UNUSED: [u8; 2 * ALIGNMENT] = [0xa5; 2 * ALIGNMENT];
+
 pub struct Journal {
     file: File,
     epoch: Epoch,
@@ -27,6 +30,7 @@ impl Journal {
         for offset in (0..CAPACITY).step_by(FIRST_RECORD) {
             file.write_all_at(&[0; FIRST_RECORD], offset as u64)?;
         }
+        file.write_all_at(&UNUSED, FIRST_RECORD as u64)?;
         file.write_all_at(&Header { format: FORMAT, epoch }.encode(), 0)?;
         file.sync_all()
     }
@@ -43,6 +47,9 @@ impl Journal {
         }
         if bytes.len() < CAPACITY {
             return Err(damaged("the journal is cut short"));
+        }
+        if bytes[FIRST_RECORD..2 * FIRST_RECORD].iter().all(|byte| *byte == 0) {
+            return Err(damaged("the journal's records have been wiped"));
         }
         let record_at = |offset| Record::decode(epoch, bytes.get(offset..)?);
         let (mut changes, mut end) = (Changes::new(), FIRST_RECORD);

@@ -238,3 +238,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn wiped_records_under_a_good_header_are_damage() {
+    let home = crashed_store(true);
+    overwrite(&file(&home, JOURNAL), FIRST_RECORD, &vec![0; CAPACITY - FIRST_RECORD]);
+    assert!(open(&home).1);
+}

@@ -7,7 +7,7 @@ mod files;
 mod run;
 mod schema;
 
-use std::io::{ErrorKind, stdout};
+use std::io::{ErrorKind, Write, stdout};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -19,14 +19,21 @@ enum Command {
     /// Play a plan with a cloud, a bridge and the simulator in one process
     Demo(demo::Args),
     /// Run the development cloud and its web console, with a simulated robot
+    #[command(after_help = "Examples:\n  a1-bridge console\n  a1-bridge console --no-sim")]
     Console(a1_console::Args),
     /// Admit a plan without running it: print the calls it would make, or why not
     Check(check::Args),
     /// Run the bridge as a host process
     Run(run::Args),
     /// Run the TaskManager simulator
+    #[command(
+        after_help = "Examples:\n  a1-bridge sim --listen unix:/tmp/a1.sock --speed 10\n  a1-bridge sim --fleet 100 --cloud ws://127.0.0.1:8700/bridge"
+    )]
     Sim(a1_console::fleet::Args),
     /// Run scenario files against the simulator, in virtual time
+    #[command(
+        after_help = "Examples:\n  a1-bridge scenario tests/scenarios\n  a1-bridge scenario my.toml --timeline"
+    )]
     Scenario(a1_scenario::Args),
     /// Report what a TaskManager supports, with reads only
     Probe(run::ProbeArgs),
@@ -90,7 +97,11 @@ fn execute(command: Command) -> anyhow::Result<bool> {
             use clap_complete::Generator;
             let mut command = Command::command().bin_name("a1-bridge");
             command.build();
-            shell.try_generate(&command, &mut stdout())?;
+            let mut script = Vec::new();
+            shell.try_generate(&command, &mut script)?;
+            // For bash, clap_complete spells a hyphenated command in two ways, which never match.
+            let script = String::from_utf8(script)?.replace("a1__subcmd__bridge", "a1__bridge");
+            stdout().write_all(script.as_bytes())?;
             Ok(true)
         }
     }

@@ -206,8 +206,12 @@ fn generated_files_are_current() {
 }
 
 #[test]
-fn completions_name_the_commands() {
-    assert!(run(&["completions", "fish"]).out.contains("demo"));
+fn bash_completes_a_subcommands_options() {
+    let ask = "COMP_WORDS=(a1-bridge run --c); COMP_CWORD=2; _a1__bridge a1-bridge --c run; echo $COMPREPLY";
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("ask"), run(&["completions", "bash"]).out + ask).unwrap();
+    let answer = Command::new("bash").arg(folder.path().join("ask")).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&answer.stdout), "--config\n");
 }
 
 #[test]
