@@ -151,9 +151,7 @@ impl CloudIntentWorkflowRunner {
         }
         self.reconcile();
         self.retire_finished(storage);
-        if self.workflows.iter().any(|it| it.unsaved.head || !it.unsaved.steps.is_empty()) {
-            self.env.ledger.want(Urgency::Lazy, self.env.now);
-        }
+        self.want_unsaved_written();
         let env = &mut self.env;
         if env.port.list_at.take_if(|at| *at <= env.now).is_some() && env.port.is_connected() {
             env.call(CallArgs::ListTasks {}, Purpose::List, false);
@@ -177,6 +175,12 @@ impl CloudIntentWorkflowRunner {
                     others.iter_mut().for_each(|other| other.is_stale |= other.is_waiting);
                 }
             });
+        }
+    }
+
+    fn want_unsaved_written(&mut self) {
+        if self.workflows.iter().any(|it| it.unsaved.head || !it.unsaved.steps.is_empty()) {
+            self.env.ledger.want(Urgency::Lazy, self.env.now);
         }
     }
 
@@ -259,9 +263,7 @@ impl CloudIntentWorkflowRunner {
         self.env.is_closing = true;
         self.wake_waiting();
         self.reconcile();
-        if self.workflows.iter().any(|it| it.unsaved.head || !it.unsaved.steps.is_empty()) {
-            self.env.ledger.want(Urgency::Lazy, self.env.now);
-        }
+        self.want_unsaved_written();
         self.env.ledger.hurry();
     }
 
