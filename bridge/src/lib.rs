@@ -34,14 +34,16 @@ pub mod catalog;
 mod clock;
 mod cloud;
 mod context;
-pub mod contract;
 mod device;
+mod digest;
 mod driver;
 mod events;
 pub mod runner;
 pub mod settings;
 pub mod store;
+mod transport;
 
+pub use a1_contract as contract;
 pub use admission::{Mode, ParsedToken, Preview, PreviewStep, parse_token, plan_message, preview};
 pub use catalog::Catalog;
 pub use context::Room;

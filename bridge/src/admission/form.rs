@@ -11,8 +11,9 @@ use crate::catalog::Catalog;
 use crate::context::Predicate;
 use crate::contract::{
     CONTRACT_VERSION, Condition, Plan, ReasonCode, Rejection, StepRequest, TaskType, check_id,
-    digest, excerpt, json_len, limits,
+    excerpt, json_len, limits,
 };
+use crate::digest::digest;
 
 /// In 1973. A time given in seconds is below it.
 const EARLIEST_RUN_AT_MS: u64 = 100_000_000_000;

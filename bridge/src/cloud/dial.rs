@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use rustls::CertificateError;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -17,8 +16,8 @@ use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{WebSocketStream, client_async_with_config, tungstenite};
 
-use super::{Address, credentials};
-use crate::settings::{CloudSettings, SettingsError};
+use crate::settings::{Address, CloudSettings, SettingsError, credentials};
+use crate::transport::Transport;
 
 /// A message up to this size is read, so that it can be refused without losing the link.
 pub const READ_CAP_BYTES: usize = 1024 * 1024;
@@ -28,9 +27,6 @@ const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// Small, so that a ping or a receipt never queues behind megabytes of events.
 const SEND_BUFFER_BYTES: u32 = 64 * 1024;
 const LONGEST_RETRY_AFTER_S: u64 = 300;
-
-pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 pub type Socket = WebSocketStream<Box<dyn Transport>>;
 

@@ -1,8 +1,6 @@
 //! The WebSocket link to the cloud, which reconnects by itself.
 
-mod address;
 mod connection;
-mod credentials;
 mod dial;
 mod heartbeat;
 
@@ -14,10 +12,7 @@ use futures::future::BoxFuture;
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
-pub use address::Address;
 use connection::{Connection, Ending};
-pub use credentials::verify_credentials;
-pub use dial::Transport;
 use dial::{DialError, Socket};
 
 use crate::clock::Backoff;

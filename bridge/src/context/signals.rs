@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Context, as_text};
-use crate::contract::{Signal, digest};
+use crate::contract::Signal;
+use crate::digest::digest;
 
 /// Used when the battery source has no `low` flag of its own.
 const LOW_PERCENT: f64 = 20.0;

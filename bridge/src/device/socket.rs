@@ -11,9 +11,9 @@ use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 
 use super::port::{Call, Heard, parse};
-use crate::cloud::Transport;
 use crate::contract::{CallArgs, CallError, DeviceLine, limits};
 use crate::settings::Endpoint;
+use crate::transport::Transport;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// With this many calls unsent, DeviceAgent has stopped reading.

@@ -9,7 +9,8 @@ use super::lookup::Found;
 use super::state::{Ending, Head, Outcome, Phase, Step, Workflow};
 use super::uplink::Undo;
 use crate::admission::Speaker;
-use crate::contract::{Control, ReasonCode, ReceiptStatus, Rejection, digest};
+use crate::contract::{Control, ReasonCode, ReceiptStatus, Rejection};
+use crate::digest::digest;
 use crate::store::Storage;
 
 const REMEMBERED_COMMANDS: usize = 32;

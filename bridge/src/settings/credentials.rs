@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use tokio_tungstenite::tungstenite::http::HeaderValue;
 
-use crate::settings::{CloudSettings, SettingsError, read_text};
+use super::{CloudSettings, SettingsError, read_text};
 
 /// The first of these that holds a certificate is used: Android's, then the usual Linux bundles.
 const SYSTEM_ROOTS: [&str; 5] = [

@@ -98,7 +98,7 @@ pub struct FailureReason {
 }
 
 /// Why a message was refused.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{code}: {detail}")]
 pub struct Rejection {
     /// The receipt's `reason_code`.
@@ -110,11 +110,12 @@ pub struct Rejection {
     /// The room at fault.
     pub room: Option<Box<str>>,
     /// That step's capability and purpose.
-    pub(crate) about: Option<Box<(String, Option<String>)>>,
+    pub about: Option<Box<(String, Option<String>)>>,
 }
 
 impl Rejection {
-    pub(crate) fn new(code: ReasonCode, detail: impl fmt::Display) -> Self {
+    /// A long `detail` is cut short.
+    pub fn new(code: ReasonCode, detail: impl fmt::Display) -> Self {
         Self {
             code,
             detail: excerpt(&detail.to_string(), 600).into(),
@@ -124,7 +125,8 @@ impl Rejection {
         }
     }
 
-    pub(crate) fn at_step(mut self, id: &str) -> Self {
+    /// Names the step at fault.
+    pub fn at_step(mut self, id: &str) -> Self {
         let id = excerpt(id, super::limits::ID_BYTES);
         self.detail = format!("step {id:?}: {}", self.detail).into();
         self.step_id = Some(id.into());

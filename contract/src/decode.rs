@@ -153,7 +153,7 @@ fn step_id(step: &Fields) -> Option<&str> {
 }
 
 /// An id is short, printable and not empty.
-pub(crate) fn check_id(field: &str, id: Option<&str>) -> Result<(), Rejection> {
+pub fn check_id(field: &str, id: Option<&str>) -> Result<(), Rejection> {
     match id {
         Some(id) if id.len() > limits::ID_BYTES => {
             let detail =

@@ -1,5 +1,8 @@
 //! The settings file, the same on a host and on the robot. `docs/settings.md` is its manual.
 
+mod address;
+pub(crate) mod credentials;
+
 use std::fmt::{self, Display};
 use std::fs;
 use std::net::SocketAddr;
@@ -10,9 +13,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+pub(crate) use self::address::Address;
 use crate::admission::Mode;
 use crate::catalog::Catalog;
-use crate::cloud;
 use crate::contract::limits;
 use crate::runner::Config;
 
@@ -261,7 +264,7 @@ impl Settings {
     }
 
     pub(crate) fn verified_catalog(&self) -> Result<Arc<Catalog>, SettingsError> {
-        let checked = self.check().and_then(|()| cloud::verify_credentials(&self.cloud));
+        let checked = self.check().and_then(|()| credentials::verify_credentials(&self.cloud));
         checked.map_err(|error| self.locate(error))?;
         self.load_catalog()
     }
@@ -309,7 +312,7 @@ impl Settings {
 
 impl CloudSettings {
     fn check(&self) -> Result<(), SettingsError> {
-        let is_secure = cloud::Address::parse(&self.url)?.is_secure;
+        let is_secure = Address::parse(&self.url)?.is_secure;
         let (field, cause) = match (&self.client_cert_file, &self.client_key_file) {
             _ if is_secure && self.token_file.is_none() => ("token_file", "is needed with wss://"),
             _ if !is_secure && self.ca_file.is_some() => ("ca_file", "needs a wss:// URL"),
@@ -331,7 +334,7 @@ fn within(field: &str, value: u64, range: RangeInclusive<u64>) -> Result<(), Set
 }
 
 /// The text of the file that `field` names, without a byte order mark.
-pub(crate) fn read_text(field: &str, path: &Path) -> Result<String, SettingsError> {
+fn read_text(field: &str, path: &Path) -> Result<String, SettingsError> {
     let text = fs::read_to_string(path).map_err(|it| SettingsError::of_file(field, path, it))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -1,4 +1,7 @@
-//! The wire types of both protocols, one definition each.
+//! The wire types of both protocols, one definition each: between the cloud and the bridge, and
+//! between the bridge and DeviceAgent. A cloud can use them without the bridge's store or TLS.
+
+#![warn(missing_docs)]
 
 mod command;
 mod decode;
@@ -8,8 +11,7 @@ mod reason;
 mod upstream;
 
 pub use command::{Ack, CloudMessage, Control, Query};
-pub(crate) use decode::check_id;
-pub use decode::{Decoded, decode, parse_json};
+pub use decode::{Decoded, check_id, decode, parse_json};
 pub use device::{
     CallArgs, CallError, DeviceEvent, DeviceInfo, DeviceLine, NativeStep, Submission, TaskIds,
     TaskList, TaskReport, TaskState,
@@ -62,12 +64,12 @@ pub mod limits {
 }
 
 /// For `skip_serializing_if`.
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
 /// Outside text, cut to a length that is fit to echo.
-pub(crate) fn excerpt(text: &str, max_bytes: usize) -> String {
+pub fn excerpt(text: &str, max_bytes: usize) -> String {
     match text.split_at(text.floor_char_boundary(max_bytes)) {
         (whole, "") => whole.to_owned(),
         (start, _) => format!("{start}…"),
@@ -75,12 +77,6 @@ pub(crate) fn excerpt(text: &str, max_bytes: usize) -> String {
 }
 
 /// The size of a value as JSON.
-pub(crate) fn json_len(value: &impl serde::Serialize) -> usize {
+pub fn json_len(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |bytes| bytes.len())
-}
-
-/// A short digest that is the same in every release, since stores hold it.
-pub(crate) fn digest(value: &serde_json::Value) -> u64 {
-    let hash = ring::digest::digest(&ring::digest::SHA256, value.to_string().as_bytes());
-    hash.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes)
 }

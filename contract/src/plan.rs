@@ -62,7 +62,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn session(&self) -> Option<&SessionState> {
+    /// The conversation's state, under either of its names.
+    pub fn session(&self) -> Option<&SessionState> {
         let nested = self.orchestration.as_ref().and_then(|it| it.session_state.as_ref());
         nested.or(self.session_state.as_ref())
     }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use tokio_tungstenite::tungstenite::http::Uri;
 
-use crate::settings::SettingsError;
+use super::SettingsError;
 
 /// Displays as host and port only, since a URL's path or query may hold a key.
 pub struct Address {
