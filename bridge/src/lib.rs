@@ -35,12 +35,14 @@ mod clock;
 mod cloud;
 mod context;
 mod device;
+mod dialect;
 mod digest;
 mod driver;
 mod events;
 pub mod runner;
 pub mod settings;
 pub mod store;
+mod time;
 mod transport;
 
 pub use a1_contract as contract;

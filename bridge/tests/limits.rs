@@ -1,6 +1,6 @@
 use a1_bridge::Catalog;
 use a1_bridge::contract::limits;
-use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Now};
+use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::MemoryStorage;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ impl Rig {
     fn new() -> Self {
         let (storage, now) = (MemoryStorage::default(), Now::default());
         let config = Config { resend_after_ms: u64::from(u32::MAX), ..Config::default() };
-        let mut runner = CloudIntentWorkflowRunner::open(
+        let runner = CloudIntentWorkflowRunner::open(
             config,
             Catalog::builtin(),
             Boot::default(),
@@ -23,29 +23,38 @@ impl Rig {
             &storage,
         )
         .unwrap();
-        runner.handle_device_disconnected(now);
-        runner.handle_cloud_connected(now);
         let mut rig = Self { runner, storage, now };
-        rig.settle();
+        rig.feed(vec![Input::DeviceDisconnected, Input::CloudConnected]);
         rig
     }
 
-    fn settle(&mut self) -> Vec<String> {
+    fn feed(&mut self, mut inputs: Vec<Input>) -> Vec<String> {
+        let mut sent = Vec::new();
         loop {
             self.now.boot_ms += 5;
-            self.runner.advance(self.now, &self.storage);
-            let Some(batch) = self.runner.poll_commit() else { break };
-            self.storage.apply(&batch);
-            self.runner.handle_commit(Ok(()), self.now);
+            let turn = Turn::new(self.now, std::mem::take(&mut inputs));
+            for output in self.runner.turn(turn, &self.storage) {
+                match output {
+                    Output::Commit(batch) => {
+                        self.storage.apply(&batch);
+                        inputs.push(Input::Committed(Ok(())));
+                    }
+                    Output::Upstream(message) => sent.push(message.text),
+                    _ => {}
+                }
+            }
+            if inputs.is_empty() {
+                return sent;
+            }
         }
-        std::iter::from_fn(|| self.runner.poll_upstream(self.now, &self.storage))
-            .map(|it| it.text)
-            .collect()
+    }
+
+    fn settle(&mut self) -> Vec<String> {
+        self.feed(Vec::new())
     }
 
     fn send(&mut self, message: Value) -> Vec<String> {
-        self.runner.handle_cloud_text(&message.to_string(), self.now, &self.storage);
-        self.settle()
+        self.feed(vec![Input::CloudText(message.to_string())])
     }
 
     fn answer(&mut self, message: Value) -> Value {

@@ -3,35 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{StepSpec, parse_token};
 use crate::catalog::{Capability, Catalog, Outlives, ParamType, is_same_value};
 use crate::context::Room;
-use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, excerpt, is_default};
+use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, excerpt};
 
 /// The parameter that says when the task of a lasting activity ends.
 const UNTIL: &str = "until";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Op {
-    /// Stored by name; [`Op::rebind`] looks it up again.
-    #[serde(serialize_with = "by_name", deserialize_with = "unbound")]
+    /// As the catalog had it when the step was admitted.
     pub capability: Arc<Capability>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub params: Fields,
     /// Parameters that come from an earlier step: its id, and a field of its result.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub inputs: BTreeMap<String, (String, String)>,
-}
-
-fn by_name<S: Serializer>(capability: &Arc<Capability>, out: S) -> Result<S::Ok, S::Error> {
-    out.serialize_str(&capability.name)
-}
-
-fn unbound<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Capability>, D::Error> {
-    Ok(Arc::new(Capability { name: String::deserialize(input)?, ..Capability::default() }))
 }
 
 pub(super) fn invalid(detail: impl std::fmt::Display) -> Rejection {
@@ -157,8 +145,8 @@ impl Op {
         Ok(op)
     }
 
-    /// Settles `until`, where the capability has it and the step did not say.
-    pub fn settle_until(&mut self, is_awaited: impl FnOnce(&str) -> bool) {
+    /// Decides `until`, where the capability has it and the step did not say.
+    pub fn decide_until(&mut self, is_awaited: impl FnOnce(&str) -> bool) {
         let lasting = self
             .capability
             .activity
@@ -224,13 +212,6 @@ impl Op {
 
     pub fn timeout_ms(&self) -> u64 {
         self.capability.timeout_ms
-    }
-
-    /// A capability that the catalog no longer has keeps an empty method, and is never submitted.
-    pub fn rebind(&mut self, catalog: &Catalog) {
-        if let Some(capability) = catalog.capability(&self.capability.name) {
-            self.capability = Arc::clone(capability);
-        }
     }
 }
 

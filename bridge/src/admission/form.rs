@@ -10,15 +10,17 @@ use super::{Op, Speaker, StepSpec, Work, link, predicate};
 use crate::catalog::Catalog;
 use crate::context::Predicate;
 use crate::contract::{
-    CONTRACT_VERSION, Condition, Plan, ReasonCode, Rejection, StepRequest, TaskType, check_id,
-    excerpt, json_len, limits,
+    CONTRACT_VERSION, Condition, OnConflict, Plan, ReasonCode, Rejection, StepRequest, TaskType,
+    check_id, excerpt, json_len, limits,
 };
 use crate::digest::digest;
+use crate::time::WallMs;
 
 /// In 1973. A time given in seconds is below it.
 const EARLIEST_RUN_AT_MS: u64 = 100_000_000_000;
 
 /// A plan whose form is right.
+#[derive(Clone)]
 pub(crate) struct CheckedPlan {
     pub steps: Vec<Draft>,
     pub compensation: Vec<Draft>,
@@ -27,10 +29,25 @@ pub(crate) struct CheckedPlan {
     pub speakers: Vec<Speaker>,
     pub owner: Option<String>,
     pub plan_id: Option<String>,
-    pub is_results_only: bool,
+    pub issued_at: Option<WallMs>,
+    pub expires_at: Option<WallMs>,
+    pub on_conflict: Option<OnConflict>,
+    pub is_replan: bool,
+    /// False for a message that holds only results or compensation.
+    pub has_steps: bool,
+}
+
+impl CheckedPlan {
+    pub fn has_nothing_to_do(&self) -> bool {
+        !self.has_steps
+            && !self.is_replan
+            && self.compensation.is_empty()
+            && self.results.is_empty()
+    }
 }
 
 /// A step that still names its dependencies by id.
+#[derive(Clone)]
 pub(crate) struct Draft {
     pub spec: StepSpec,
     pub speaker: Speaker,
@@ -47,12 +64,8 @@ impl Draft {
         }
     }
 
-    pub fn waits_for_nothing(&self) -> bool {
-        self.needs.is_empty() && self.spec.delay_ms == 0 && self.spec.condition.is_none()
-    }
-
     pub fn check_authority(&self, require_policy: bool) -> Result<(), Rejection> {
-        if !self.spec.needs_authority() || self.speaker.passes_gate(require_policy) {
+        if self.speaker.may_run(&self.spec, require_policy) {
             return Ok(());
         }
         let detail = "speaker_policy: this step needs authority_gate \"pass\", with side effects allowed and no confirmation pending";
@@ -87,7 +100,7 @@ pub(crate) fn check_form(plan: &Plan, catalog: &Catalog) -> Result<CheckedPlan, 
             )
             .at_step(&draft.spec.id));
         }
-        if draft.spec.run_at_ms.is_some() || matches!(draft.spec.work, Work::Cloud) {
+        if draft.spec.run_at.is_some() || matches!(draft.spec.work, Work::Cloud) {
             return Err(invalid("compensation runs on the robot, at once").at_step(&draft.spec.id));
         }
         draft.spec.is_compensation = true;
@@ -103,9 +116,12 @@ pub(crate) fn check_form(plan: &Plan, catalog: &Catalog) -> Result<CheckedPlan, 
     check_id("speaker_id", owner.as_deref())?;
     let plan_id =
         plan.plan_id.clone().or_else(|| steps.iter().find_map(|it| it.spec.plan_id.clone()));
-    let is_results_only = steps.is_empty() && !plan.replan;
     Ok(CheckedPlan {
-        is_results_only,
+        issued_at: plan.issued_at_ms.map(WallMs),
+        expires_at: plan.expires_at_ms.map(WallMs),
+        on_conflict: plan.on_conflict,
+        is_replan: plan.replan,
+        has_steps: !steps.is_empty(),
         steps,
         compensation,
         results: plan.step_results.clone(),
@@ -225,7 +241,7 @@ impl Form<'_> {
             wait_policy: request.wait_policy,
             condition,
             optional: request.optional,
-            run_at_ms: request.run_at_ms,
+            run_at: request.run_at_ms.map(WallMs),
             timeout_ms: request.timeout_ms,
             is_compensation: false,
             purpose: request.purpose.as_deref().map(|it| excerpt(it, 512)),
@@ -237,7 +253,7 @@ impl Form<'_> {
         };
         check_id("plan_id", spec.plan_id.as_deref())?;
         check_id("experience_id", spec.experience_id.as_deref())?;
-        if spec.run_at_ms.is_some() || !spec.natives().is_empty() {
+        if spec.run_at.is_some() || !spec.natives().is_empty() {
             check_started_by_device(&spec)?;
         }
         let named = request.depends_on.iter().chain(&request.after_step).chain(&request.input_from);

@@ -139,7 +139,7 @@ impl<'a> Graph<'a> {
         }
         let new = || {
             self.steps().filter(|(at, spec)| {
-                *at >= first_new && !spec.is_compensation && spec.run_at_ms.is_none()
+                *at >= first_new && !spec.is_compensation && spec.run_at.is_none()
             })
         };
         for (at, spec) in new().filter(|(at, _)| started[*at].iter().any(|(step, _)| step == at)) {
@@ -184,15 +184,15 @@ impl<'a> Graph<'a> {
         is_awaited(&nodes, at, activity)
     }
 
-    /// The step's operations with `until` settled, given their resolved parameters.
-    pub fn settle(&self, at: usize, ops: &mut [Op]) {
+    /// The step's operations with `until` decided, given their resolved parameters.
+    pub fn decide_until(&self, at: usize, ops: &mut [Op]) {
         let Some(spec) = self.0[at] else { return };
         let inner: Vec<_> =
             spec.natives().iter().map(|it| Some((it.links.as_slice(), vec![&it.op]))).collect();
         for (index, op) in ops.iter_mut().enumerate() {
             let is_last =
                 spec.natives().iter().all(|it| it.links.iter().all(|link| link.step != index));
-            op.settle_until(|activity| {
+            op.decide_until(|activity| {
                 if is_last {
                     self.is_awaited(at, activity)
                 } else {
@@ -201,26 +201,27 @@ impl<'a> Graph<'a> {
             });
         }
     }
-}
 
-/// Marks every step that waits, however indirectly, for the scheduled time of a marked one.
-pub(crate) fn spread<'a>(is_marked: &mut [bool], spec_of: impl Fn(usize) -> &'a StepSpec) {
-    let is_scheduled = is_marked.to_vec();
-    let mut is_spreading = is_marked.contains(&true);
-    // Which steps cannot even be submitted before that time.
-    let mut waits = vec![false; is_marked.len()];
-    while std::mem::take(&mut is_spreading) {
-        for at in 0..is_marked.len() {
-            let spec = spec_of(at);
-            let holds_back = |link: &Link| {
-                waits[link.step]
-                    || (is_scheduled[link.step]
-                        && !spec.opens_at_submission(link, spec_of(link.step)))
-            };
-            if !waits[at] && spec.links.iter().any(holds_back) {
-                (waits[at], is_marked[at], is_spreading) = (true, true, true);
+    /// Marks each scheduled step, and every step that waits for its time, however indirectly.
+    pub fn deferred(&self, is_scheduled: impl Fn(usize) -> bool) -> Vec<bool> {
+        let is_scheduled: Vec<_> = (0..self.0.len()).map(is_scheduled).collect();
+        // Which steps cannot even be submitted before that time.
+        let mut waits = vec![false; self.0.len()];
+        let mut is_spreading = is_scheduled.contains(&true);
+        while std::mem::take(&mut is_spreading) {
+            for (at, spec) in self.steps() {
+                let holds_back = |link: &Link| {
+                    let opens_early = self.0[link.step]
+                        .is_some_and(|earlier| spec.opens_at_submission(link, earlier));
+                    waits[link.step] || (is_scheduled[link.step] && !opens_early)
+                };
+                if !waits[at] && spec.links.iter().any(holds_back) {
+                    waits[at] = true;
+                    is_spreading = true;
+                }
             }
         }
+        waits.iter().zip(is_scheduled).map(|(waits, is_scheduled)| *waits || is_scheduled).collect()
     }
 }
 
@@ -266,7 +267,7 @@ impl StepSpec {
             params: single.map(|op| op.device_params(map)),
             steps: steps.collect(),
             timeout_ms: self.timeout_ms(),
-            run_at_ms: self.run_at_ms,
+            run_at_ms: self.run_at.map(|run_at| run_at.0),
             ..Submission::default()
         }
     }

@@ -1,22 +1,31 @@
-//! Message in, checked plan or rejection out. Nothing here depends on what is running.
+//! Message in, admitted plan or rejection out. It changes nothing, and knows of what is running
+//! only what [`KnownWorkflow`] and [`Circumstances`] tell it.
 
 mod action;
+mod admit;
 mod form;
 mod graph;
+mod known;
+mod merge;
 mod predicate;
 mod preview;
 mod speaker;
 mod spec;
+mod stop;
 mod token;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use action::{Op, check_rooms};
+pub(crate) use action::Op;
+use action::check_rooms;
+pub(crate) use admit::{Admitted, admit, check_order};
 pub(crate) use form::{CheckedPlan, Draft, check_form};
-pub(crate) use graph::{Graph, link, spread};
+pub(crate) use graph::Graph;
+use graph::link;
+pub(crate) use known::{Abilities, Circumstances, KnownStep, KnownWorkflow, Standing};
 pub use preview::{Preview, PreviewStep, plan_message, preview};
 pub(crate) use speaker::Speaker;
-pub(crate) use spec::{Link, StepSpec, Work};
+pub(crate) use spec::{Link, NativeOp, StepSpec, Work};
 pub use token::{ParsedToken, parse_token};
 
 use crate::catalog::{Capability, Effect};

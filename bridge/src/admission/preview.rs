@@ -84,7 +84,7 @@ pub fn preview(
                 (name.clone(), json!({"from": format!("{step}.{field}")}))
             }));
         }
-        graph.settle(at, &mut ops);
+        graph.decide_until(at, &mut ops);
         let mut submission = spec.submission(&ops, rooms);
         submission.cloud_workflow_id.clone_from(&cloud_workflow_id);
         PreviewStep {

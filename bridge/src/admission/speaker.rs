@@ -1,12 +1,10 @@
 //! Who is asking, and whether the cloud's gate lets them.
 
-use serde::{Deserialize, Serialize};
-
+use super::StepSpec;
 use crate::contract::SpeakerPolicy;
 
 /// The source of a command.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Speaker {
     /// There is no policy: the cloud speaks for itself.
     #[default]
@@ -48,13 +46,8 @@ impl Speaker {
         }
     }
 
-    /// Whether a workflow is someone else's. One with no owner is anyone's, except that an
-    /// unidentified speaker is a stranger to a guarded one.
-    pub fn is_stranger_to(&self, owner: Option<&str>, is_guarded: bool) -> bool {
-        match (self, owner) {
-            (Self::Cloud, _) => false,
-            (_, Some(owner)) => self.id() != Some(owner),
-            (_, None) => is_guarded && self.id().is_none(),
-        }
+    /// Anyone may make a safety stop, or a read that shows nothing personal.
+    pub fn may_run(&self, spec: &StepSpec, require_policy: bool) -> bool {
+        !spec.needs_authority() || self.passes_gate(require_policy)
     }
 }

@@ -1,59 +1,43 @@
-//! An admitted step: what to run and what it waits for. It never changes, and is stored as is.
+//! An admitted step: what to run and what it waits for. It never changes.
 
 use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
 
 use super::Op;
 use crate::catalog::{Capability, Effect};
 use crate::context::Predicate;
-use crate::contract::{WaitPolicy, is_default};
+use crate::contract::WaitPolicy;
+use crate::time::WallMs;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct StepSpec {
     pub id: String,
     /// Of the step's content, less its policy and purpose: tells a repeat from a conflict.
     pub digest: u64,
     pub work: Work,
-    #[serde(skip_serializing_if = "is_default")]
     pub links: Vec<Link>,
-    #[serde(skip_serializing_if = "is_default")]
     pub delay_ms: u64,
-    #[serde(skip_serializing_if = "is_default")]
     pub wait_policy: WaitPolicy,
-    #[serde(skip_serializing_if = "is_default")]
     pub condition: Option<Predicate>,
-    #[serde(skip_serializing_if = "is_default")]
     pub optional: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub run_at_ms: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
+    pub run_at: Option<WallMs>,
     pub timeout_ms: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
     pub is_compensation: bool,
-    #[serde(skip_serializing_if = "is_default")]
     pub purpose: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub plan_id: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub experience_id: Option<String>,
 }
 
 /// A step that another waits for, by its place in the workflow.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Link {
     pub step: usize,
     /// Only a condition names it, so its skip is not passed on.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub is_read_only: bool,
     /// Its outcome is read, so its submission is not enough.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub needs_result: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, Default)]
 pub(crate) enum Work {
     Task(Op),
     Native(Vec<NativeOp>),
@@ -63,7 +47,7 @@ pub(crate) enum Work {
 }
 
 /// A step inside a native workflow.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct NativeOp {
     pub op: Op,
     pub id: String,
@@ -90,14 +74,6 @@ impl StepSpec {
 
     pub fn ops(&self) -> impl Iterator<Item = &Op> {
         self.op().into_iter().chain(self.natives().iter().map(|it| &it.op))
-    }
-
-    pub fn ops_mut(&mut self) -> Vec<&mut Op> {
-        match &mut self.work {
-            Work::Task(op) => vec![op],
-            Work::Native(natives) => natives.iter_mut().map(|it| &mut it.op).collect(),
-            Work::Cloud | Work::Wait => Vec::new(),
-        }
     }
 
     pub fn capability(&self) -> Option<&Arc<Capability>> {
@@ -144,15 +120,9 @@ impl StepSpec {
         !self.is_safety_stop() && self.capabilities().any(|it| it.effect != Effect::Read)
     }
 
-    /// A stop for later is an ordinary step.
-    pub fn is_safety_stop(&self) -> bool {
-        self.run_at_ms.is_none() && self.capability().is_some_and(|it| it.safety_stop)
-    }
-
-    /// A safety stop that waits for nothing, and that nothing holds back or cancels.
-    pub fn is_immediate_stop(&self) -> bool {
-        let waits = !self.links.is_empty() || self.delay_ms > 0 || self.condition.is_some();
-        self.is_safety_stop() && !waits && !self.is_compensation
+    /// Its scheduled time passed more than `window_ms` ago.
+    pub fn is_long_past(&self, now: WallMs, window_ms: u64) -> bool {
+        self.run_at.is_some_and(|run_at| now.since(run_at) > window_ms)
     }
 
     /// The step's own time-out, or else the sum of its parts'.

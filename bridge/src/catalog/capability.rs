@@ -169,13 +169,13 @@ impl Capability {
 
     /// How well given parameters select this use of a shared method; `None` if they contradict it.
     /// With nothing to go by, the use whose unstated fixed values are smallest wins.
-    pub(super) fn fit(&self, params: &Fields) -> Option<(usize, bool, bool, i64)> {
+    pub(super) fn fit(&self, params: &Fields) -> Option<(usize, bool, bool, i128)> {
         let (mut matched, mut unstated) = (0, 0);
         for (key, fixed) in &self.fixed {
             match params.get(key) {
                 Some(given) if is_same_value(fixed, given) => matched += 1,
                 Some(_) => return None,
-                None => unstated += 1 + fixed.as_i64().unwrap_or(0),
+                None => unstated += 1 + i128::from(fixed.as_i64().unwrap_or(0)),
             }
         }
         let is_start = self.exposure != Exposure::Lifecycle && self.stops.is_none();

@@ -99,8 +99,8 @@ impl Connection {
         }))
     }
 
-    pub fn has_room(&self) -> bool {
-        self.unflushed_bytes < QUEUE_BYTES && self.heartbeat.has_room()
+    pub fn room(&self) -> usize {
+        if self.heartbeat.has_room() { QUEUE_BYTES.saturating_sub(self.unflushed_bytes) } else { 0 }
     }
 
     /// Queues a message, in fragments that a gateway accepts; tungstenite never makes them.

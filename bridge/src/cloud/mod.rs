@@ -105,8 +105,12 @@ impl CloudLink {
         Poll::Ready(event)
     }
 
-    pub fn has_room(&self) -> bool {
-        matches!(&self.state, State::Open(connection) if connection.has_room())
+    /// How many more bytes it wants now. The last message may go past that.
+    pub fn room(&self) -> usize {
+        match &self.state {
+            State::Open(connection) => connection.room(),
+            _ => 0,
+        }
     }
 
     /// Queues a message for [`write`](Self::write). It never crosses to the next connection.

@@ -1,14 +1,13 @@
 //! A step's condition, in three-valued logic: what cannot be read is never taken for false.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Context, as_text};
 use crate::contract::Comparison;
+use crate::time::BootMs;
 
 /// A condition whose form has been checked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Predicate {
     Context { path: String, op: Comparison, value: Value },
     Result { step: String, field: String, op: Comparison, value: Value },
@@ -30,7 +29,7 @@ pub(crate) enum Unknown {
 /// What a condition is read from.
 pub(crate) struct Facts<'a> {
     pub context: &'a Context,
-    pub now: u64,
+    pub now: BootMs,
     /// A step's result, if the step completed.
     pub result_of: &'a dyn Fn(&str) -> Option<&'a Value>,
 }

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use condition::{Facts, Predicate, Unknown};
-pub(crate) use signals::SignalState;
+pub(crate) use signals::{Location, SignalState};
 
 use crate::catalog::{Catalog, FieldType, normalise_name};
 use crate::contract::Fields;
+use crate::time::BootMs;
 
 const METADATA: [(&str, FieldType); 9] = [
     ("available", FieldType::Bool),
@@ -53,7 +54,7 @@ pub(crate) struct Context {
     sources: BTreeMap<String, Source>,
     rooms: Vec<Room>,
     snapshot_ts: Option<u64>,
-    received_at: u64,
+    received_at: BootMs,
     /// DeviceAgent has gone, so nothing here is current.
     is_orphaned: bool,
 }
@@ -116,7 +117,7 @@ fn as_text(value: &Value) -> Option<String> {
 }
 
 impl Context {
-    pub fn new(catalog: &Catalog, raw: &Fields, now: u64) -> Self {
+    pub fn new(catalog: &Catalog, raw: &Fields, now: BootMs) -> Self {
         let snapshot_ts = raw.get("snapshot_ts").and_then(Value::as_u64);
         let sources: BTreeMap<_, _> = catalog
             .sources()
@@ -142,28 +143,27 @@ impl Context {
         !self.is_orphaned
     }
 
-    pub fn received_at(&self) -> u64 {
+    pub fn received_at(&self) -> BootMs {
         self.received_at
     }
 
-    fn has_aged(&self, source: &Source, now: u64) -> bool {
-        self.is_orphaned
-            || source.life_ms.is_some_and(|life| now.saturating_sub(self.received_at) > life)
+    fn has_aged(&self, source: &Source, now: BootMs) -> bool {
+        self.is_orphaned || source.life_ms.is_some_and(|life| now.since(self.received_at) > life)
     }
 
     /// `None` if the snapshot lacks the source.
-    pub fn is_usable(&self, source: &str, now: u64) -> Option<bool> {
+    pub fn is_usable(&self, source: &str, now: BootMs) -> Option<bool> {
         self.sources.get(source).map(|it| !it.is_flagged && !self.has_aged(it, now))
     }
 
     /// The value at `SOURCE.FIELD`, if its source is usable.
-    pub fn value(&self, path: &str, now: u64) -> Option<&Value> {
+    pub fn value(&self, path: &str, now: BootMs) -> Option<&Value> {
         let (source, field) = path.split_once('.')?;
         self.is_usable(source, now)?.then(|| self.sources.get(source)?.values.get(field))?
     }
 
     /// The map's rooms, if it is known.
-    pub fn rooms(&self, now: u64) -> Option<&[Room]> {
+    pub fn rooms(&self, now: BootMs) -> Option<&[Room]> {
         // Rooms do not change while DeviceAgent is away.
         let is_known = if self.is_orphaned {
             !self.sources.get("map")?.is_flagged
@@ -174,7 +174,7 @@ impl Context {
     }
 
     /// The context as the cloud gets it.
-    pub fn report(&self, now: u64) -> Fields {
+    pub fn report(&self, now: BootMs) -> Fields {
         let mut report = Fields::new();
         report.insert("schema_version".into(), "device_context.v1".into());
         report.insert("freshness_contract_version".into(), "device-source-freshness.v1".into());
@@ -186,7 +186,7 @@ impl Context {
             if let Some(age) = out.get("freshness_ms").and_then(Value::as_u64) {
                 out.insert(
                     "freshness_ms".into(),
-                    age.saturating_add(now.saturating_sub(self.received_at)).into(),
+                    age.saturating_add(now.since(self.received_at)).into(),
                 );
             }
             if self.has_aged(source, now) {

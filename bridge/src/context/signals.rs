@@ -1,11 +1,11 @@
 //! Signals fire on the edge, and not again until the reading has clearly recovered.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Context, as_text};
 use crate::contract::Signal;
 use crate::digest::digest;
+use crate::time::BootMs;
 
 /// Used when the battery source has no `low` flag of its own.
 const LOW_PERCENT: f64 = 20.0;
@@ -17,26 +17,26 @@ const RELOCATED_MS: u64 = 10_000;
 const PM25_STEP: f64 = 5.0;
 
 /// What has been signalled. It is stored, so that a restart signals nothing again.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SignalState {
-    low_at_percent: Option<f64>,
-    location: Location,
-    map: Option<u64>,
-    air: Option<(String, Option<f64>)>,
+    pub low_at_percent: Option<f64>,
+    pub location: Location,
+    /// A digest of the rooms.
+    pub map: Option<u64>,
+    /// The grade, and PM2.5.
+    pub air: Option<(String, Option<f64>)>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Location {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Location {
     #[default]
     Unseen,
-    KnownSince(u64),
+    KnownSince(BootMs),
     Lost,
 }
 
 impl SignalState {
-    pub fn update(&mut self, context: &Context, now: u64) -> Vec<Signal> {
+    pub fn update(&mut self, context: &Context, now: BootMs) -> Vec<Signal> {
         let edges = [
             (self.battery_ran_low(context, now), Signal::LowBattery),
             (self.location_was_lost(context, now), Signal::LocationLost),
@@ -46,7 +46,7 @@ impl SignalState {
         edges.into_iter().filter_map(|(fired, signal)| fired.then_some(signal)).collect()
     }
 
-    fn battery_ran_low(&mut self, context: &Context, now: u64) -> bool {
+    fn battery_ran_low(&mut self, context: &Context, now: BootMs) -> bool {
         let percent = context.value("battery.percent", now).and_then(Value::as_f64);
         let flag = context.value("battery.low", now).and_then(Value::as_bool);
         let Some(is_low) = flag.or(percent.map(|it| it <= LOW_PERCENT)) else { return false };
@@ -63,20 +63,19 @@ impl SignalState {
         false
     }
 
-    fn location_was_lost(&mut self, context: &Context, now: u64) -> bool {
+    fn location_was_lost(&mut self, context: &Context, now: BootMs) -> bool {
         let before = self.location;
         self.location = match (context.is_usable("location", now), before) {
-            (Some(true), Location::Unseen) => Location::KnownSince(0),
+            (Some(true), Location::Unseen) => Location::KnownSince(BootMs(0)),
             (Some(true), Location::Lost) => Location::KnownSince(now),
             (Some(false), Location::KnownSince(_)) => Location::Lost,
             _ => before,
         };
-        let was_settled =
-            matches!(before, Location::KnownSince(at) if at == 0 || now >= at + RELOCATED_MS);
+        let was_settled = matches!(before, Location::KnownSince(at) if at == BootMs(0) || now >= at + RELOCATED_MS);
         was_settled && self.location == Location::Lost
     }
 
-    fn map_changed(&mut self, context: &Context, now: u64) -> bool {
+    fn map_changed(&mut self, context: &Context, now: BootMs) -> bool {
         let is_editing = context.value("map.editing", now) == Some(&Value::Bool(true));
         let Some(mut rooms) = context.rooms(now).filter(|_| !is_editing).map(<[_]>::to_vec) else {
             return false;
@@ -86,7 +85,7 @@ impl SignalState {
         self.map.replace(current).is_some_and(|before| before != current)
     }
 
-    fn air_changed(&mut self, context: &Context, now: u64) -> bool {
+    fn air_changed(&mut self, context: &Context, now: BootMs) -> bool {
         let Some(grade) = context.value("air_quality.grade", now).and_then(as_text) else {
             return false;
         };

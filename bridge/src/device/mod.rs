@@ -107,9 +107,8 @@ impl DeviceLink {
     }
 
     /// Without a connection the call is dropped: its caller has been told of the disconnection.
-    pub fn call(&mut self, id: u64, args: CallArgs, is_stop: bool, is_withdrawn: bool) {
+    pub fn call(&mut self, id: u64, args: CallArgs, is_stop: bool) {
         let call = Call::new(id, args, is_stop, self.settings.call_timeout_ms);
-        call.withdrawn.store(is_withdrawn, Ordering::SeqCst);
         self.withdrawable.retain(|_, flag| flag.strong_count() > 0);
         if !is_stop {
             self.withdrawable.insert(id, Arc::downgrade(&call.withdrawn));

@@ -2,8 +2,8 @@
 
 mod disk_thread;
 mod handle;
-mod keeper;
 mod probing;
+mod stored_runner;
 mod turn;
 
 use std::future::poll_fn;
@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio::task::yield_now;
 
 pub use handle::{Handle, Health, Observer, Status, Summary};
-use keeper::Keeper;
+use stored_runner::StoredRunner;
 use turn::Driver;
 
 use crate::clock::{self, Alarm};
@@ -60,9 +60,9 @@ impl Bridge {
         let catalog = settings.verified_catalog()?;
         log::info!("a1-bridge {} starts as {}", env!("CARGO_PKG_VERSION"), settings.device_id);
         let boot_id = platform.boot_id.unwrap_or_else(kernel_boot_id);
-        let keeper = Keeper::open(&settings, catalog, boot_id, now())?;
+        let stored = StoredRunner::open(&settings, catalog, boot_id, now())?;
         let (handle, requests) = mpsc::unbounded_channel();
-        let driver = Driver::new(settings, keeper, requests, platform.observer);
+        let driver = Driver::new(settings, stored, requests, platform.observer);
         Ok((Self(Box::new(driver)), Handle(handle)))
     }
 
@@ -75,10 +75,10 @@ impl Bridge {
         driver.is_stopping = true;
         let last_commit = poll_fn(|cx| {
             driver.turn(cx);
-            if driver.keeper.is_committing() { Poll::Pending } else { Poll::Ready(()) }
+            if driver.stored.is_committing() { Poll::Pending } else { Poll::Ready(()) }
         });
         let _ = tokio::time::timeout(LAST_COMMIT_DEADLINE, last_commit).await;
-        tokio::join!(driver.cloud.close(), driver.keeper.close(CLOSE_DEADLINE));
+        tokio::join!(driver.cloud.close(), driver.stored.close(CLOSE_DEADLINE));
     }
 }
 

@@ -5,9 +5,7 @@ use tokio::sync::oneshot;
 use crate::catalog::Catalog;
 use crate::contract::DeviceLine;
 use crate::device::{DeviceLink, Probe, ProbeReport};
-
-/// The runner's call ids start here, which leaves the smaller ones to probes.
-pub const FIRST_RUNNER_ID: u64 = 1 << 20;
+use crate::runner::FIRST_CALL_ID;
 
 pub struct Probing {
     patience_ms: u64,
@@ -31,8 +29,8 @@ impl Probing {
         self.askers.push(asker);
         if self.running.is_none() {
             let probe = Probe::new(1 + self.next_id);
-            self.next_id = (self.next_id + Probe::CALLS as u64) % (FIRST_RUNNER_ID / 2);
-            probe.calls().for_each(|(id, args)| device.call(id, args, false, false));
+            self.next_id = (self.next_id + Probe::CALLS as u64) % (FIRST_CALL_ID / 2);
+            probe.calls().for_each(|(id, args)| device.call(id, args, false));
             let patience_ms = if device.is_connected() { self.patience_ms } else { 0 };
             self.running = Some((probe, now_ms + patience_ms));
         }

@@ -1,9 +1,11 @@
 //! What the runner is told of the world, since it reads none of it itself.
 
+use serde::{Deserialize, Serialize};
+
 use crate::admission::Mode;
 
 /// The two clocks, read together.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Now {
     /// Since boot, suspend included. Every duration is measured on it.
     pub boot_ms: u64,

@@ -1,70 +1,49 @@
 //! The workflow runner. It is pure: it has no clock, socket or disk of its own.
 
-mod admit;
+mod commands;
 mod config;
-mod control;
-mod env;
-mod halt;
-mod history;
-mod inputs;
-mod judge;
-mod ledger;
-mod lookup;
-mod merge;
-mod observe;
-mod parked;
-mod pass;
-mod port;
-mod records;
-mod replies;
-mod report;
-mod state;
+mod environment;
+mod io;
+mod model;
+mod persist;
+mod reconcile;
+mod rules;
+mod transitions;
+mod updates;
 mod uplink;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use config::{Boot, Config, Now};
-pub use history::{Overview, RecentDrop, RecentEvent};
-pub use port::Call;
-pub use uplink::Outgoing;
+pub use io::{Call, Input, Outgoing, Output, Turn};
+pub use model::CallId;
+pub use uplink::{Overview, RecentDrop, RecentEvent};
 
-use self::env::Env;
-use self::ledger::{Ledger, Urgency};
-use self::pass::Pass;
-use self::port::{Port, Purpose};
-use self::records::Meta;
-use self::replies::Reply;
-use self::state::Workflow;
-use self::uplink::{Answers, Outbox, Pending};
+use self::commands::{Command, Commands, Scene};
+use self::environment::{Clock, Device, Environment, Lifecycle, Urgency, WriteBuffer};
+use self::model::{Timer, Timers, Workflow, Workflows};
+use self::persist::{Records, Saved};
+use self::updates::{Audience, Listener};
+use self::uplink::{Origin, Uplink};
 use crate::catalog::Catalog;
-use crate::contract::{CallArgs, Receipt, WorkflowStatus};
+use crate::contract::{CloudMessage, Decoded, ReasonCode, Rejection, decode};
 use crate::store::{Batch, Storage, StoreError};
+use crate::time::BootMs;
 
-/// Smaller call ids are left to whoever shares the port.
-const FIRST_CALL_ID: u64 = 1 << 20;
+/// Smaller call ids are left to whoever shares the connection to DeviceAgent.
+pub(crate) const FIRST_CALL_ID: u64 = 1 << 20;
 
 /// Runs the cloud's workflows on a TaskManager.
 ///
-/// Inputs only change facts, and [`advance`](Self::advance) derives what is due from them:
-///
-/// 1. Give it what has happened, with the `handle_*` methods.
-/// 2. Call `advance`, then and whenever [`deadline`](Self::deadline) has passed.
-/// 3. Drain [`poll_call`](Self::poll_call), then the other `poll_*` methods.
-/// 4. Write each batch from [`poll_commit`](Self::poll_commit) to the storage that it reads,
-///    and say how that went with [`handle_commit`](Self::handle_commit).
-/// 5. Read `deadline` last.
+/// Call [`turn`](Self::turn) whenever something has happened or the [`deadline`](Self::deadline)
+/// has passed, and carry out its outputs in order.
 pub struct CloudIntentWorkflowRunner {
-    env: Env,
-    /// The unfinished workflows, and finished ones that left something on the robot.
-    workflows: Vec<Workflow>,
-    answers: Answers,
-    parked: Option<parked::Parked>,
-    receipts: VecDeque<Pending>,
-    handed_over: VecDeque<(u64, Receipt)>,
-    nonce: u64,
-    created: u64,
-    state_lost: bool,
+    env: Environment,
+    workflows: Workflows,
+    commands: Commands,
+    listener: Listener,
+    uplink: Uplink,
+    records: Records,
 }
 
 impl CloudIntentWorkflowRunner {
@@ -76,255 +55,241 @@ impl CloudIntentWorkflowRunner {
         now: Now,
         storage: &dyn Storage,
     ) -> Result<Self, StoreError> {
-        let stored = Ledger::default().get::<Meta>(records::META, storage)?;
-        let workflows = records::load_live(storage, &catalog)?;
-        let mut meta = stored.unwrap_or_default();
-        let has_rebooted =
-            meta.boot_id != boot.boot_id || now.boot_ms + meta.clock_offset < meta.written_at;
-        if has_rebooted {
-            meta.clock_offset = meta.written_at;
-        }
-        let mut runner = Self { workflows, ..Self::new(config, catalog, boot, now, meta) };
-        if runner.state_lost {
-            runner.env.ledger.want(Urgency::Now, runner.env.now);
-        }
-        for workflow in
-            runner.workflows.iter_mut().filter(|it| has_rebooted && !it.body_use().only_awaits_time)
-        {
-            runner.env.interrupt(workflow);
-        }
-        Ok(runner)
+        let saved = persist::load(storage, &catalog)?;
+        Ok(Self::new(config, catalog, boot, now, saved, WriteBuffer::default()))
     }
 
     /// For when the store cannot be opened: only stops run.
-    pub fn without_storage(config: Config, catalog: Arc<Catalog>, boot: Boot, now: Now) -> Self {
-        let mut runner = Self::new(config, catalog, boot, now, Meta::default());
-        runner.env.ledger.error =
-            Some(StoreError::Unavailable("the store cannot be opened".to_owned()));
-        runner
+    pub(crate) fn without_storage(
+        config: Config,
+        catalog: Arc<Catalog>,
+        boot: Boot,
+        now: Now,
+    ) -> Self {
+        Self::new(config, catalog, boot, now, Saved::default(), WriteBuffer::without_store())
     }
 
-    fn new(config: Config, catalog: Arc<Catalog>, boot: Boot, now: Now, mut meta: Meta) -> Self {
-        meta.boot_id = boot.boot_id;
-        meta.state_lost |= boot.state_lost;
-        let state_lost = meta.state_lost;
-        let mut port = Port::default();
-        port.next_id = FIRST_CALL_ID + boot.nonce % (1 << 30);
-        let env = Env {
+    fn new(
+        config: Config,
+        catalog: Arc<Catalog>,
+        boot: Boot,
+        now: Now,
+        saved: Saved,
+        writes: WriteBuffer,
+    ) -> Self {
+        let Saved { mut records, mut workflows, changes, shared } = saved;
+        let has_rebooted = records.boot_id != boot.boot_id
+            || BootMs(now.boot_ms) + shared.clock_offset_ms < shared.written_at;
+        let clock_offset_ms =
+            if has_rebooted { shared.written_at.0 } else { shared.clock_offset_ms };
+        records.boot_id = boot.boot_id;
+        let first_call = CallId(FIRST_CALL_ID + boot.nonce % (1 << 30));
+        let mut env = Environment {
+            device: Device::new(first_call, config.call_timeout_ms),
+            clock: Clock::new(now, clock_offset_ms),
+            lifecycle: Lifecycle::Running,
             config,
             catalog,
-            now: now.boot_ms + meta.clock_offset,
-            wall_ms: now.wall_ms,
-            opened_at: now.boot_ms + meta.clock_offset,
-            is_closing: false,
-            ledger: Ledger::default(),
-            outbox: Outbox::new(boot.nonce, &meta),
-            meta,
-            port,
-            context: Default::default(),
-            history: Default::default(),
-            ended: VecDeque::new(),
-            strays: VecDeque::new(),
+            writes,
         };
-        Self {
-            env,
-            workflows: Vec::new(),
-            answers: Answers::default(),
-            parked: None,
-            receipts: VecDeque::new(),
-            handed_over: VecDeque::new(),
-            nonce: boot.nonce,
-            created: 0,
-            state_lost,
+        // The commit that held these changes succeeded, so they are in force.
+        for change in &changes {
+            commands::apply(change, &mut workflows, &env);
+        }
+        for workflow in &mut workflows.live {
+            if has_rebooted && !workflow.body().only_awaits_time {
+                transitions::workflow::interrupt(workflow, &env);
+            }
+        }
+        let state_lost = shared.state_lost || boot.state_lost;
+        if state_lost {
+            env.writes.want(Urgency::Now, env.clock.now);
+        }
+        let mut uplink = Uplink::new(boot.nonce, shared.outbox, state_lost);
+        uplink.publish(&mut workflows, &mut env);
+        let listener = Listener::new(shared.signals, shared.last_user_stop);
+        Self { env, workflows, commands: Commands::new(boot.nonce), listener, uplink, records }
+    }
+
+    /// Takes in what has happened, and gives all that is due.
+    ///
+    /// Every input is taken before anything is derived from any of them, so a stop wins over
+    /// whatever came with it.
+    pub fn turn(&mut self, turn: Turn, storage: &dyn Storage) -> Vec<Output> {
+        self.env.clock.set(turn.now);
+        for input in turn.inputs {
+            self.take(input, storage);
+            self.uplink.publish(&mut self.workflows, &mut self.env);
+        }
+        self.advance(storage);
+
+        let mut outputs: Vec<_> = self.env.device.calls.drain().collect();
+        outputs.extend(self.begin_commit().map(Output::Commit));
+        self.uplink.drain(turn.link_room, &mut self.env, storage, &mut outputs);
+        outputs
+    }
+
+    fn take(&mut self, input: Input, storage: &dyn Storage) {
+        let Self { env, workflows, commands, listener, uplink, .. } = self;
+        match input {
+            Input::CloudConnected => uplink.connect(env),
+            Input::CloudDisconnected => uplink.disconnect(),
+            Input::CloudText(text) => self.take_message(&text, None, storage),
+            Input::CloudUnreadable(rejection) => uplink.reject(Origin::default(), &rejection, env),
+            Input::Acks(fingerprints) => uplink.acknowledge(&fingerprints, env, storage),
+            Input::HandOver { ticket, text } => self.take_message(&text, Some(ticket), storage),
+            Input::DeviceConnected => {
+                updates::lose_device(workflows, env);
+                env.device.connect(env.clock.now);
+            }
+            Input::DeviceDisconnected => updates::lose_device(workflows, env),
+            Input::DeviceLine(line) => {
+                listener.take_line(line, &mut Audience { workflows, commands, uplink, env });
+            }
+            Input::DeviceUnreadable => uplink.note_unreadable(env),
+            Input::ReplyLost(call) => {
+                listener.take_lost_reply(call, &mut Audience { workflows, commands, uplink, env });
+            }
+            Input::Committed(outcome) => {
+                env.writes.end_commit(outcome, env.clock.now);
+                commands.end_commit(workflows, uplink, env);
+                uplink.end_commit(env);
+                workflows.wake_waiting();
+            }
+            Input::Shutdown => {
+                env.lifecycle = Lifecycle::ShuttingDown;
+                workflows.wake_waiting();
+            }
         }
     }
 
-    /// Derives the calls, events and commits that are due.
-    pub fn advance(&mut self, now: Now, storage: &dyn Storage) {
-        self.set_time(now);
-        while let Some((call, purpose)) = self.env.port.next_timed_out(self.env.now) {
-            self.take_reply(call, purpose, Reply::Lost);
-        }
-        self.judge_parked(storage);
-        for workflow in &mut self.workflows {
-            workflow.is_stale |= workflow.wake_at.is_some_and(|at| at <= self.env.now);
-        }
-        self.reconcile();
-        self.retire_finished(storage);
-        self.want_unsaved_written();
-        let env = &mut self.env;
-        if env.port.list_at.take_if(|at| *at <= env.now).is_some() && env.port.is_connected() {
-            env.call(CallArgs::ListTasks {}, Purpose::List, false);
-        }
-        if self.context_poll_at().is_some_and(|at| at <= self.env.now) {
-            self.env.want_context(self.env.port.next_id);
-        }
-        self.answer_due();
-        self.env.outbox.advance(self.env.now, self.env.config.resend_after_ms);
-    }
-
-    fn reconcile(&mut self) {
-        // Whatever is stopping goes first, so that no other workflow's work delays its calls.
-        while let Some(at) = (self.workflows.iter().position(|it| it.is_stale && !it.is_open()))
-            .or_else(|| self.workflows.iter().position(|it| it.is_stale))
-        {
-            let env = &mut self.env;
-            with_others(&mut self.workflows, at, |workflow, others| {
-                Pass { env, workflow, others }.run();
-                if std::mem::take(&mut workflow.has_changed) {
-                    others.iter_mut().for_each(|other| other.is_stale |= other.is_waiting);
-                }
-            });
+    /// `ticket` is set for a message that was handed over.
+    fn take_message(&mut self, text: &str, ticket: Option<u64>, storage: &dyn Storage) {
+        let Self { env, workflows, commands, uplink, records, .. } = self;
+        let decoded = match decode(text) {
+            Decoded::Message(message) => {
+                Command::from_message(message).map_err(|other| Decoded::Message(*other))
+            }
+            other => Err(other),
+        };
+        match decoded {
+            Ok(command) => {
+                commands.take(
+                    command,
+                    ticket,
+                    &mut Scene { workflows, records, uplink, env, storage },
+                );
+            }
+            Err(Decoded::Unreadable { request_id, workflow_id, rejection }) => {
+                uplink.reject(Origin { ticket, request_id, workflow_id }, &rejection, env);
+            }
+            Err(_) if ticket.is_some() => {
+                let detail = "only a command can be handed over";
+                let rejection = Rejection::new(ReasonCode::INVALID_MESSAGE, detail);
+                uplink.reject(Origin { ticket, ..Origin::default() }, &rejection, env);
+            }
+            Err(Decoded::GatewayError(error)) => {
+                log::warn!("the gateway reported an error: {error:?}")
+            }
+            Err(Decoded::Message(CloudMessage::Ack(ack))) => {
+                uplink.acknowledge(&ack.event_fingerprints, env, storage);
+            }
+            Err(Decoded::Message(query)) => uplink.answers.ask(query, env),
         }
     }
 
-    fn want_unsaved_written(&mut self) {
-        if self.workflows.iter().any(|it| it.unsaved.head || !it.unsaved.steps.is_empty()) {
-            self.env.ledger.want(Urgency::Lazy, self.env.now);
+    fn advance(&mut self, storage: &dyn Storage) {
+        let Self { env, workflows, commands, listener, uplink, records } = self;
+        listener.take_timeouts(&mut Audience { workflows, commands, uplink, env });
+        commands.retry_awaiting_plan(&mut Scene { workflows, records, uplink, env, storage });
+        reconcile::reconcile(workflows, env);
+        uplink.publish(workflows, env);
+        records.archive_finished(workflows, env, storage);
+
+        let now = env.clock.now;
+        if workflows.live.iter().any(|workflow| workflow.unsaved().is_any()) {
+            env.writes.want(Urgency::Lazy, now);
         }
-    }
-
-    fn retire_finished(&mut self, storage: &dyn Storage) {
-        let env = &mut self.env;
-        for workflow in
-            self.workflows.extract_if(.., |it| it.is_closed() && !it.any(|step| step.lingers()))
-        {
-            env.meta.finished.remember(workflow, env.now, &mut env.ledger, storage);
-            env.ledger.want(Urgency::Lazy, env.now);
+        if env.lifecycle == Lifecycle::ShuttingDown {
+            env.writes.hurry();
         }
-    }
-
-    /// A DeviceAgent that pushes no context is asked for one while a workflow runs.
-    fn context_poll_at(&self) -> Option<u64> {
-        let port = &self.env.port;
-        let is_polled = port.is_connected() && !port.pushes_context && self.is_busy();
-        is_polled.then_some(port.context_asked_at + self.env.config.status_poll_ms)
-    }
-
-    /// When `advance` is next needed, on the boot clock.
-    pub fn deadline(&self) -> Option<u64> {
-        let env = &self.env;
-        let own = [
-            env.port.deadline(),
-            env.ledger.deadline(),
-            env.outbox.deadline(),
-            self.answers.hello_by,
-            self.context_poll_at(),
-        ];
-        let earliest = self.workflows.iter().map(|it| it.wake_at).chain(own).flatten().min()?;
-        Some(earliest.saturating_sub(env.meta.clock_offset))
-    }
-
-    /// The next call to DeviceAgent.
-    pub fn poll_call(&mut self) -> Option<Call> {
-        self.env.port.due.pop_front()
-    }
-
-    /// The id of an earlier call that must not be made if it has not been yet.
-    pub fn poll_withdrawn(&mut self) -> Option<u64> {
-        self.env.port.withdrawn.pop_front()
+        env.device.list_tasks_if_due(now);
+        if self.context_poll_at().is_some_and(|at| at <= now) {
+            self.env.device.want_context(self.env.device.calls.next_id(), now);
+        }
+        self.uplink.advance(&self.workflows, &mut self.env);
     }
 
     /// All that has changed since the last commit, if one is due and none is in flight.
-    pub fn poll_commit(&mut self) -> Option<Batch> {
+    fn begin_commit(&mut self) -> Option<Batch> {
         let env = &mut self.env;
-        env.ledger.deadline().filter(|due| *due <= env.now)?;
-        self.workflows.iter_mut().for_each(|workflow| records::save(workflow, &mut env.ledger));
-        env.meta.written_at = env.now;
-        env.ledger.put(records::META.to_vec(), &env.meta);
-        Some(env.ledger.take())
-    }
-
-    /// The next message for the cloud. Ask only while the link has room for it.
-    pub fn poll_upstream(&mut self, now: Now, storage: &dyn Storage) -> Option<Outgoing> {
-        self.set_time(now);
-        if !self.answers.is_connected || self.answers.hello_by.is_some() {
+        if env.writes.deadline()? > env.clock.now {
             return None;
         }
-        let env = &mut self.env;
-        let answer = self.answers.poll().map(|text| Outgoing { text, fingerprint: None });
-        answer.or_else(|| {
-            env.outbox.poll(env.now + env.config.resend_after_ms, &mut env.ledger, storage)
-        })
+        let shared = persist::Shared {
+            clock_offset_ms: env.clock.offset_ms,
+            written_at: env.clock.now,
+            outbox: self.uplink.outbox.counts(),
+            signals: self.listener.signals().clone(),
+            last_user_stop: self.listener.last_user_stop(),
+            state_lost: self.uplink.answers.has_untold_loss(),
+        };
+        self.records.save(
+            &mut self.workflows,
+            self.commands.pending_changes(),
+            shared,
+            &mut env.writes,
+        );
+        Some(env.writes.begin_commit())
     }
 
-    /// The receipt of a command that was handed over, with its ticket.
-    pub fn poll_hand_over(&mut self) -> Option<(u64, Receipt)> {
-        self.handed_over.pop_front()
+    /// A DeviceAgent that pushes no context is asked for one while a workflow runs.
+    fn context_poll_at(&self) -> Option<BootMs> {
+        let polled_at = self.env.device.context_polled_at()?;
+        self.is_busy().then_some(polled_at + self.env.config.status_poll_ms)
     }
 
-    /// Each new event and signal, once, whether or not the cloud is there.
-    pub fn poll_announced(&mut self) -> Option<Arc<str>> {
-        self.env.outbox.announced.pop_front()
-    }
-
-    /// Before a shutdown: starts nothing more, and makes every unwritten change due.
-    pub fn flush(&mut self) {
-        self.env.is_closing = true;
-        self.wake_waiting();
-        self.reconcile();
-        self.want_unsaved_written();
-        self.env.ledger.hurry();
+    /// When the next turn is needed even if nothing happens, as a [`Now::boot_ms`].
+    pub fn deadline(&self) -> Option<u64> {
+        let env = &self.env;
+        let own = [
+            (Timer::CallTimeout, env.device.calls.deadline()),
+            (Timer::ListTasks, env.device.task_list_due_at()),
+            (Timer::ContextPoll, self.context_poll_at()),
+            (Timer::Commit, env.writes.deadline()),
+            (Timer::Resend, self.uplink.outbox.resend_at()),
+            (Timer::Hello, self.uplink.answers.hello_by()),
+        ];
+        let own = own.into_iter().filter_map(|(timer, at)| Some((timer, at?)));
+        let mut timers = Timers::default();
+        for (timer, at) in own.chain(self.workflows.live.iter().filter_map(Workflow::next_timer)) {
+            timers.set(timer, at);
+        }
+        timers.next().map(|(_, at)| env.clock.on_machine(at))
     }
 
     /// What a read or a commit found wrong with the store, which must then be set aside.
     pub fn damage(&self) -> Option<&str> {
-        self.env.ledger.damage.as_deref()
+        self.env.writes.damage()
     }
 
     /// Whether a workflow is running, as opposed to awaiting a scheduled time.
-    pub fn is_busy(&self) -> bool {
-        self.workflows.iter().any(|it| !it.is_closed() && !it.body_use().only_awaits_time)
+    pub(crate) fn is_busy(&self) -> bool {
+        self.workflows.unfinished().any(|workflow| !workflow.body().only_awaits_time)
     }
 
     /// Whether events arrive faster than a working disk takes them. Some would soon be dropped.
-    pub fn is_behind(&self) -> bool {
-        self.env.outbox.is_behind() && self.env.ledger.error.is_none()
+    pub(crate) fn is_behind(&self) -> bool {
+        self.uplink.outbox.is_behind() && self.env.writes.error().is_none()
     }
 
     /// How many workflows are unfinished.
     pub fn unfinished(&self) -> usize {
-        self.workflows.iter().filter(|it| !it.is_closed()).count()
+        self.workflows.unfinished().count()
     }
 
     /// What an operator sees.
     pub fn overview(&self) -> Overview {
-        Overview {
-            workflows: self.statuses(true),
-            outbox_depth: self.env.meta.unacknowledged,
-            storage_error: self.env.ledger.error.as_ref().map(ToString::to_string),
-            recent_events: self.env.history.events.iter().cloned().collect(),
-            recent_drops: self.env.history.drops.iter().cloned().collect(),
-        }
+        self.uplink.overview(&self.workflows, &self.env)
     }
-
-    fn statuses(&self, with_steps: bool) -> Vec<WorkflowStatus> {
-        self.workflows.iter().filter(|it| !it.is_closed()).map(|it| it.status(with_steps)).collect()
-    }
-
-    fn unfinished_ids(&self) -> Vec<String> {
-        self.statuses(false).into_iter().map(|it| it.cloud_workflow_id).collect()
-    }
-
-    fn wake_waiting(&mut self) {
-        self.workflows.iter_mut().for_each(|it| it.is_stale |= it.is_waiting);
-    }
-
-    fn set_time(&mut self, now: Now) {
-        self.env.now = self.env.now.max(now.boot_ms + self.env.meta.clock_offset);
-        self.env.wall_ms = now.wall_ms;
-    }
-}
-
-/// Lends one workflow beside all the others.
-fn with_others<T>(
-    workflows: &mut [Workflow],
-    at: usize,
-    act: impl FnOnce(&mut Workflow, &mut [Workflow]) -> T,
-) -> T {
-    workflows.swap(0, at);
-    let (first, others) = workflows.split_at_mut(1);
-    let outcome = act(&mut first[0], others);
-    workflows.swap(0, at);
-    outcome
 }

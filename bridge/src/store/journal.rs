@@ -42,7 +42,7 @@ impl Journal {
         file.read_to_end(&mut bytes)?;
         let Header { format, epoch } =
             Header::decode(&bytes).ok_or_else(|| damaged("the journal has no valid header"))?;
-        if format != FORMAT {
+        if format > FORMAT {
             return Err(OpenError::NewerFormat { found: format, known: FORMAT });
         }
         if bytes.len() < CAPACITY {
@@ -67,6 +67,11 @@ impl Journal {
                 Some(_) => journal.erase(offset)?,
                 None => {}
             }
+        }
+        if format < FORMAT {
+            // The records of earlier formats are read as they are. An earlier release could not
+            // read all of ours, so the header now keeps it out.
+            journal.file.write_all_at(&Header { format: FORMAT, epoch }.encode(), 0)?;
         }
         // A killed process leaves records that are readable but not yet on the disk.
         journal.file.sync_data()?;

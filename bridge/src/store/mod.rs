@@ -14,10 +14,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-pub use directory::{OpenError, StateDirectory};
-pub use disk::DiskStore;
+pub use directory::OpenError;
+pub(crate) use directory::StateDirectory;
+pub(crate) use disk::DiskStore;
 pub use memory::MemoryStorage;
-pub use view::Reader;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+pub(crate) use view::Reader;
 
 /// A record's key; keys sort as bytes.
 pub type Key = Vec<u8>;
@@ -26,16 +28,26 @@ pub type Key = Vec<u8>;
 pub type Changes = BTreeMap<Key, Option<Arc<[u8]>>>;
 
 /// Changes that take effect together or not at all.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// What to write.
+    #[serde(serialize_with = "as_pairs", deserialize_with = "from_pairs")]
     pub changes: Changes,
     /// Whether the commit waits for the disk. Without it, a power cut may undo the batch.
     pub sync: bool,
 }
 
+/// A key is bytes, which JSON does not allow as the name of a field.
+fn as_pairs<S: Serializer>(changes: &Changes, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(changes)
+}
+
+fn from_pairs<'de, D: Deserializer<'de>>(input: D) -> Result<Changes, D::Error> {
+    Vec::deserialize(input).map(Changes::from_iter)
+}
+
 /// Why a read or a commit failed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum StoreError {
     /// The disk refuses for now; what it holds is intact.
     #[error("storage is unavailable: {0}")]

@@ -3,7 +3,7 @@
 use super::Changes;
 
 /// The format that this release reads and writes.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 /// Records start at multiples of this, so that they can be found again after a bad one.
 pub const ALIGNMENT: usize = 8;
 const MAGIC: [u8; 8] = *b"A1BRIDGE";

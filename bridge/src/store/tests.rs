@@ -68,11 +68,11 @@ fn the_directory_is_private_and_has_one_user() {
 fn a_newer_format_is_refused_untouched() {
     let home = crashed_store(true);
     let header = Header::decode(&fs::read(file(&home, JOURNAL)).unwrap()).unwrap();
-    overwrite(&file(&home, JOURNAL), 0, &Header { format: 2, ..header }.encode());
+    overwrite(&file(&home, JOURNAL), 0, &Header { format: 3, ..header }.encode());
     let contents = || [JOURNAL, DATABASE].map(|name| fs::read(file(&home, name)).unwrap());
     let before = contents();
     let refusal = StateDirectory::new(home.path()).open().err();
-    assert_eq!(refusal, Some(OpenError::NewerFormat { found: 2, known: 1 }));
+    assert_eq!(refusal, Some(OpenError::NewerFormat { found: 3, known: 2 }));
     assert!(before == contents());
 }
 

@@ -4,7 +4,7 @@ use std::{fmt::Display, sync::Arc};
 
 use a1_bridge::{
     Catalog,
-    runner::{Boot, CloudIntentWorkflowRunner, Config, Now},
+    runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn},
     store::{Batch, MemoryStorage, StoreError},
 };
 use a1_sim::{Happening, Simulator};
@@ -31,6 +31,8 @@ enum Disk {
 pub(crate) struct World<'a> {
     pub sim: Simulator,
     runner: Option<CloudIntentWorkflowRunner>,
+    /// What the runner has yet to hear.
+    inputs: Vec<Input>,
     config: Config,
     catalog: Arc<Catalog>,
     boot: Boot,
@@ -53,6 +55,7 @@ impl<'a> World<'a> {
         let mut world = Self {
             sim: Simulator::new(home, WALL_START_MS).context("home")?,
             runner: None,
+            inputs: Vec::new(),
             config: scenario.config(),
             catalog: site.context("catalog")?.unwrap_or_else(Catalog::builtin),
             boot: Boot::default(),
@@ -89,7 +92,6 @@ impl<'a> World<'a> {
 
     pub fn suffer(&mut self, mishap: Mishap) -> anyhow::Result<()> {
         self.note("bridge", format_args!("{mishap:?}"));
-        let now = self.now();
         match mishap {
             Mishap::Stop => self.stop(),
             Mishap::Start => self.start()?,
@@ -101,11 +103,11 @@ impl<'a> World<'a> {
             }
             Mishap::CloudDown => {
                 self.cloud_is_up = false;
-                self.runner.iter_mut().for_each(|runner| runner.handle_cloud_disconnected());
+                self.tell(Input::CloudDisconnected);
             }
             Mishap::CloudUp => {
                 self.cloud_is_up = true;
-                self.runner.iter_mut().for_each(|runner| runner.handle_cloud_connected(now));
+                self.tell(Input::CloudConnected);
             }
             Mishap::DeviceDown => {
                 self.device_is_up = false;
@@ -166,6 +168,7 @@ impl<'a> World<'a> {
     /// As a crash does: a commit in flight is lost.
     fn stop(&mut self) {
         self.runner = None;
+        self.inputs.clear();
         self.sim.disconnect();
         if let Disk::Stalls(held) = &mut self.disk {
             *held = None;
@@ -177,13 +180,13 @@ impl<'a> World<'a> {
         self.boot.nonce += 1;
         let (config, catalog, boot) =
             (self.config.clone(), self.catalog.clone(), self.boot.clone());
-        let mut runner =
+        let runner =
             CloudIntentWorkflowRunner::open(config, catalog, boot, self.now(), &self.storage)?;
         self.boot.state_lost = false;
-        if self.cloud_is_up {
-            runner.handle_cloud_connected(self.now());
-        }
         self.runner = Some(runner);
+        if self.cloud_is_up {
+            self.tell(Input::CloudConnected);
+        }
         if self.device_is_up {
             self.connect_device()
         } else {
@@ -192,20 +195,22 @@ impl<'a> World<'a> {
         Ok(())
     }
 
+    fn tell(&mut self, input: Input) {
+        if self.runner.is_some() {
+            self.inputs.push(input);
+        }
+    }
+
     fn connect_device(&mut self) {
-        let now = self.now();
-        if let Some(runner) =
-            self.runner.as_mut().filter(|_| self.device_is_up && !self.sim.is_connected())
-        {
-            runner.handle_device_connected(now);
+        if self.runner.is_some() && self.device_is_up && !self.sim.is_connected() {
+            self.tell(Input::DeviceConnected);
             self.sim.connect();
         }
     }
 
     fn drop_device(&mut self) {
-        let now = self.now();
         self.sim.disconnect();
-        self.runner.iter_mut().for_each(|runner| runner.handle_device_disconnected(now));
+        self.tell(Input::DeviceDisconnected);
     }
 
     fn set_disk(&mut self, disk: Disk) {
@@ -223,10 +228,7 @@ impl<'a> World<'a> {
                 Ok(())
             }
         };
-        let now = self.now();
-        if let Some(runner) = &mut self.runner {
-            runner.handle_commit(outcome, now);
-        }
+        self.tell(Input::Committed(outcome));
     }
 
     /// Passes messages until nothing more is due at this instant.
@@ -247,12 +249,11 @@ impl<'a> World<'a> {
             self.note("robot", &entry.deed);
             observe::add_deed(&mut self.did, &entry.deed);
         }
-        let now = self.now();
-        while let (Some(output), Some(runner)) = (self.sim.poll_output(), &mut self.runner) {
+        while let Some(output) = self.sim.poll_output().filter(|_| self.runner.is_some()) {
             let text = output.to_line();
             let line = serde_json::from_str(&text)
                 .with_context(|| format!("the bridge cannot read {text}"))?;
-            runner.handle_device_line(line, now);
+            self.tell(Input::DeviceLine(line));
             self.log(Direction::FromDevice, text);
         }
         Ok(())
@@ -260,29 +261,28 @@ impl<'a> World<'a> {
 
     /// False if the bridge had nothing to send or store.
     fn run_bridge(&mut self) -> anyhow::Result<bool> {
-        let now = self.now();
+        let turn = Turn::new(self.now(), std::mem::take(&mut self.inputs));
         let Some(runner) = &mut self.runner else { return Ok(false) };
-        runner.advance(now, &self.storage);
-        let calls: Vec<_> = std::iter::from_fn(|| runner.poll_call()).collect();
-        // Calls go out at once, so none is left to withdraw; and only the cloud listens for events.
-        while runner.poll_withdrawn().is_some() || runner.poll_announced().is_some() {}
-        let batch = runner.poll_commit();
-        let sent: Vec<_> =
-            std::iter::from_fn(|| runner.poll_upstream(now, &self.storage)).collect();
-        let was_busy = !calls.is_empty() || batch.is_some() || !sent.is_empty();
-
-        for call in calls {
-            let mut line = json!(call.args);
-            line["id"] = json!(call.id);
-            ensure!(
-                self.sim.is_connected(),
-                "the bridge called a DeviceAgent that is away: {line}"
-            );
-            self.sim.handle_line(&line.to_string());
-            self.log(Direction::ToDevice, line.to_string());
+        let outputs = runner.turn(turn, &self.storage);
+        let was_busy = !outputs.is_empty();
+        for output in outputs {
+            match output {
+                Output::Call(call) => {
+                    let mut line = json!(call.args);
+                    line["id"] = json!(call.id);
+                    ensure!(
+                        self.sim.is_connected(),
+                        "the bridge called a DeviceAgent that is away: {line}"
+                    );
+                    self.sim.handle_line(&line.to_string());
+                    self.log(Direction::ToDevice, line.to_string());
+                }
+                Output::Commit(batch) => self.commit(batch),
+                Output::Upstream(message) => self.receive(&message.text)?,
+                // Calls go out at once, so none is left to withdraw. Only the cloud sends and listens.
+                Output::Withdraw(_) | Output::HandOverReceipt { .. } | Output::Announce(_) => {}
+            }
         }
-        batch.into_iter().for_each(|batch| self.commit(batch));
-        sent.iter().try_for_each(|outgoing| self.receive(&outgoing.text))?;
         Ok(was_busy)
     }
 
@@ -305,11 +305,11 @@ impl<'a> World<'a> {
     }
 
     fn deliver(&mut self, text: String) -> anyhow::Result<()> {
-        let now = self.now();
-        let runner = self.runner.as_mut().filter(|_| self.cloud_is_up);
-        let runner =
-            runner.context("cloud: it cannot send while the link or the bridge is down")?;
-        runner.handle_cloud_text(&text, now, &self.storage);
+        ensure!(
+            self.runner.is_some() && self.cloud_is_up,
+            "cloud: it cannot send while the link or the bridge is down"
+        );
+        self.tell(Input::CloudText(text.clone()));
         self.log(Direction::FromCloud, text);
         Ok(())
     }

@@ -81,6 +81,21 @@ pub fn number_in(id: &str) -> Option<usize> {
 }
 
 impl Step {
+    pub fn plain(number: usize, work: Work) -> Self {
+        Self {
+            number,
+            work,
+            depends_on: Vec::new(),
+            delay_ms: 0,
+            opens_at_submission: false,
+            condition: None,
+            optional: false,
+            run_in_ms: None,
+            timeout_ms: None,
+            is_compensation: false,
+        }
+    }
+
     pub fn needs_body(&self) -> bool {
         use Work::*;
         matches!(
@@ -156,6 +171,22 @@ impl Work {
 }
 
 impl Command {
+    /// Its kind, as the tally names it once it has been refused for storage.
+    pub fn refusal_name(&self) -> &'static str {
+        match &self.ask {
+            Ask::Plan { replan: true, .. } => "replans refused for storage",
+            Ask::Plan { steps, .. } if steps.iter().all(|it| it.is_compensation) => {
+                "compensation refused for storage"
+            }
+            Ask::Plan { .. } => "plans refused for storage",
+            Ask::Result { .. } => "results refused for storage",
+            Ask::Cancel { .. } => "cancels refused for storage",
+            Ask::Pause => "pauses refused for storage",
+            Ask::Resume => "resumes refused for storage",
+            Ask::SpeakerUpdate => "speaker updates refused for storage",
+        }
+    }
+
     pub fn steps(&self) -> &[Step] {
         match &self.ask {
             Ask::Plan { steps, .. } => steps,

@@ -5,6 +5,7 @@ use a1_sim::{Happening, Options, SensorState, Source};
 use fastrand::Rng;
 
 use crate::plans::{Planner, ROOMS};
+use crate::refusals;
 use crate::scenario::{Cue, Noise, Scenario};
 
 const FAULT_KINDS: u8 = 24;
@@ -26,11 +27,7 @@ impl Scenario {
         let mut script = planner.script;
         script.sort_by_key(|(at, _)| *at);
         let issued: Vec<_> = script.iter().map(|(at, _)| *at).collect();
-        for (number, (_, cue)) in script.iter_mut().enumerate() {
-            if let Cue::Issue(command) = cue {
-                command.number = number;
-            }
-        }
+        refusals::number_commands(&mut script);
         let kinds: Vec<_> = (0..rng.u8(1..7)).map(|_| rng.u8(..FAULT_KINDS)).collect();
         for _ in 0..rng.u8(..10) {
             // Most faults fall just before or after a command, when there is something to break.
@@ -61,7 +58,11 @@ impl Scenario {
                 ..Config::default()
             },
         };
-        Self { seed, agent, config, cloud_noise: noise(rng), device_noise: noise(rng), script }
+        let (cloud_noise, device_noise) = (noise(rng), noise(rng));
+        if chance(rng, 30) {
+            refusals::add(rng, &mut script);
+        }
+        Self { seed, agent, config, cloud_noise, device_noise, script }
     }
 }
 

@@ -8,6 +8,7 @@ mod disk;
 mod generate;
 mod oracle;
 mod plans;
+mod refusals;
 mod scenario;
 mod search;
 mod tally;

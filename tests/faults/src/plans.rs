@@ -105,18 +105,7 @@ impl<'a> Planner<'a> {
 
     fn plain(&mut self, work: Work) -> Step {
         self.steps_made += 1;
-        Step {
-            number: self.steps_made,
-            work,
-            depends_on: Vec::new(),
-            delay_ms: 0,
-            opens_at_submission: false,
-            condition: None,
-            optional: false,
-            run_in_ms: None,
-            timeout_ms: None,
-            is_compensation: false,
-        }
+        Step::plain(self.steps_made, work)
     }
 
     fn work(&mut self, previous: Option<Work>) -> Work {

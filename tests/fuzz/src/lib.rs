@@ -1,7 +1,7 @@
 //! What must hold for any input at all. Each function panics if it does not.
 
 use a1_bridge::contract::{DeviceLine, Fields, ReasonCode, ReceiptStatus, Upstream, limits};
-use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Now};
+use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::MemoryStorage;
 use a1_bridge::{Catalog, parse_token};
 use serde_json::{Value, json};
@@ -37,16 +37,14 @@ pub fn check_message(text: &str) {
     let mut bench = Bench::open(MemoryStorage::default());
     for line in text.lines().take(8) {
         for is_repeat in [false, true] {
-            bench.runner.handle_cloud_text(line, NOW, &bench.storage);
-            let (receipts, submissions) = bench.settle();
+            let (receipts, submissions) = bench.settle(vec![Input::CloudText(line.to_owned())]);
             assert!(receipts.len() <= 1, "one message, one receipt");
             if is_repeat || receipts.first().is_some_and(|it| *it != ReceiptStatus::Accepted) {
                 assert_eq!(submissions, 0);
             }
         }
         if let Ok(line) = serde_json::from_str(line) {
-            bench.runner.handle_device_line(line, NOW);
-            bench.settle();
+            bench.settle(vec![Input::DeviceLine(line)]);
         }
     }
     Bench::open(bench.storage);
@@ -61,7 +59,7 @@ struct Bench {
 
 impl Bench {
     fn open(storage: MemoryStorage) -> Self {
-        let mut runner = CloudIntentWorkflowRunner::open(
+        let runner = CloudIntentWorkflowRunner::open(
             Config::default(),
             Catalog::builtin(),
             Boot::default(),
@@ -69,42 +67,46 @@ impl Bench {
             &storage,
         )
         .unwrap();
-        runner.handle_device_connected(NOW);
-        runner.handle_cloud_connected(NOW);
         let mut bench = Self { runner, storage };
-        bench.settle();
+        bench.settle(vec![Input::DeviceConnected, Input::CloudConnected]);
         bench
     }
 
     /// Runs until nothing is due. Gives the receipts, and how many tasks were submitted.
-    fn settle(&mut self) -> (Vec<ReceiptStatus>, usize) {
-        let (mut receipts, mut submissions, mut is_active) = (Vec::new(), 0, true);
-        while std::mem::take(&mut is_active) {
-            self.runner.advance(NOW, &self.storage);
-            while let Some(call) = self.runner.poll_call() {
-                submissions += usize::from(call.args.submission().is_some());
-                let ok = json!({"task_id": call.id, "tasks": [], "battery": {"percent": 50}, "map": {"rooms": [{"id": 2, "name": "거실"}, {"id": 6, "name": "안방"}]}});
-                self.runner.handle_device_line(
-                    DeviceLine { id: Some(call.id), ok: Some(ok), ..DeviceLine::default() },
-                    NOW,
-                );
-                is_active = true;
-            }
-            if let Some(batch) = self.runner.poll_commit() {
-                self.storage.apply(&batch);
-                self.runner.handle_commit(Ok(()), NOW);
-                is_active = true;
-            }
-            while let Some(message) = self.runner.poll_upstream(NOW, &self.storage) {
-                assert!(message.text.len() <= limits::MESSAGE_BYTES);
-                if let Upstream::Receipt(receipt) = serde_json::from_str(&message.text).unwrap() {
-                    let is_explained =
-                        receipt.reason_code.is_some_and(|it| ReasonCode::REJECTIONS.contains(&it));
-                    assert_eq!(is_explained, receipt.status == ReceiptStatus::Rejected);
-                    receipts.push(receipt.status);
+    fn settle(&mut self, mut inputs: Vec<Input>) -> (Vec<ReceiptStatus>, usize) {
+        let (mut receipts, mut submissions) = (Vec::new(), 0);
+        while !inputs.is_empty() {
+            let turn = Turn::new(NOW, std::mem::take(&mut inputs));
+            for output in self.runner.turn(turn, &self.storage) {
+                match output {
+                    Output::Call(call) => {
+                        submissions += usize::from(call.args.submission().is_some());
+                        let ok = json!({"task_id": call.id, "tasks": [], "battery": {"percent": 50}, "map": {"rooms": [{"id": 2, "name": "거실"}, {"id": 6, "name": "안방"}]}});
+                        let reply = DeviceLine {
+                            id: Some(call.id.0),
+                            ok: Some(ok),
+                            ..DeviceLine::default()
+                        };
+                        inputs.push(Input::DeviceLine(reply));
+                    }
+                    Output::Commit(batch) => {
+                        self.storage.apply(&batch);
+                        inputs.push(Input::Committed(Ok(())));
+                    }
+                    Output::Upstream(message) => receipts.extend(checked_receipt(&message.text)),
+                    Output::Withdraw(_) | Output::HandOverReceipt { .. } | Output::Announce(_) => {}
                 }
             }
         }
         (receipts, submissions)
     }
+}
+
+/// Checks any message for the cloud, and gives its status if it is a receipt.
+fn checked_receipt(text: &str) -> Option<ReceiptStatus> {
+    assert!(text.len() <= limits::MESSAGE_BYTES);
+    let Upstream::Receipt(receipt) = serde_json::from_str(text).unwrap() else { return None };
+    let is_explained = receipt.reason_code.is_some_and(|it| ReasonCode::REJECTIONS.contains(&it));
+    assert_eq!(is_explained, receipt.status == ReceiptStatus::Rejected);
+    Some(receipt.status)
 }

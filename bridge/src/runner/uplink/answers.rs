@@ -1,16 +1,20 @@
-//! `hello`, and the answers to `get_context` and `get_status`.
+//! What one connection is owed: `hello`, receipts, and the answers to its queries.
 
 use std::collections::VecDeque;
+use std::mem;
 
 use serde_json::Value;
 
+use super::history::History;
+use super::report;
+use crate::catalog::Capability;
 use crate::contract::{
-    CONTRACT_VERSION, CallArgs, CapabilityOffer, ContextReport, Hello, StatusReport, Upstream,
-    json_len, limits,
+    CONTRACT_VERSION, CallArgs, CapabilityOffer, CloudMessage, ContextReport, Hello, StatusReport,
+    Upstream, json_len, limits,
 };
-use crate::runner::CloudIntentWorkflowRunner;
-use crate::runner::ledger::Urgency;
-use crate::runner::port::Purpose;
+use crate::runner::environment::{Environment, Purpose, Urgency};
+use crate::runner::model::{CallId, Workflows};
+use crate::time::BootMs;
 
 /// How long `hello` waits for DeviceAgent to say what it has.
 const HELLO_GRACE_MS: u64 = 1_000;
@@ -19,171 +23,221 @@ const QUEUE_BYTES: usize = 512 * 1024;
 const OPEN_QUERIES: usize = 256;
 const QUEUES_BYTES: usize = 16 * 1024;
 
-/// What one connection is owed.
 #[derive(Default)]
 pub struct Answers {
-    pub is_connected: bool,
-    /// While `hello` is unsent: when it stops waiting for DeviceAgent.
-    pub hello_by: Option<u64>,
-    /// The first call whose context is new enough to follow `hello`.
-    pub hello_context: u64,
-    offered: Vec<CapabilityOffer>,
-    /// The cloud's context came before DeviceAgent's did.
-    owes_context: bool,
+    link: Link,
+    state_loss: StateLoss,
     queue: VecDeque<String>,
     queue_bytes: usize,
     /// Request ids, with the first call whose answer is new enough for each.
-    context_queries: Vec<(Option<String>, u64)>,
+    context_queries: Vec<(Option<String>, CallId)>,
     status_queries: Vec<Option<String>>,
 }
 
+#[derive(Default)]
+enum Link {
+    #[default]
+    Down,
+    /// `hello` waits for DeviceAgent, and for a context that answers `context_from` or later.
+    Greeting { by: BootMs, context_from: CallId },
+    /// `owed_context` is set if `hello` could not wait for its context.
+    Up { offered: Vec<CapabilityOffer>, owed_context: Option<CallId> },
+}
+
+/// Whether this store replaced a damaged one. Every `hello` of this run says so.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum StateLoss {
+    #[default]
+    None,
+    /// It is stored until a `hello` has said it.
+    Untold,
+    Told,
+}
+
 impl Answers {
-    pub fn connected(now: u64) -> Self {
-        Self { is_connected: true, hello_by: Some(now + HELLO_GRACE_MS), ..Self::default() }
+    pub fn new(state_lost: bool) -> Self {
+        let state_loss = if state_lost { StateLoss::Untold } else { StateLoss::None };
+        Self { state_loss, ..Self::default() }
+    }
+
+    pub fn connect(&mut self, env: &mut Environment) {
+        self.disconnect();
+        let mut context_from = CallId::default();
+        if env.device.is_ready() {
+            context_from = env.device.calls.next_id();
+            env.device.want_context(context_from, env.clock.now);
+        }
+        self.link = Link::Greeting { by: env.clock.now + HELLO_GRACE_MS, context_from };
+    }
+
+    pub fn disconnect(&mut self) {
+        *self = Self { state_loss: self.state_loss, ..Self::default() };
+    }
+
+    pub fn hello_by(&self) -> Option<BootMs> {
+        match self.link {
+            Link::Greeting { by, .. } => Some(by),
+            Link::Down | Link::Up { .. } => None,
+        }
+    }
+
+    pub fn has_said_hello(&self) -> bool {
+        matches!(self.link, Link::Up { .. })
+    }
+
+    pub fn has_untold_loss(&self) -> bool {
+        self.state_loss == StateLoss::Untold
     }
 
     pub fn send(&mut self, message: &Upstream) {
-        if self.is_connected && self.queue_bytes < QUEUE_BYTES {
-            let text = message.to_json();
-            self.queue_bytes += text.len();
-            self.queue.push_back(text);
+        if !matches!(self.link, Link::Down) && self.queue_bytes < QUEUE_BYTES {
+            self.push(message);
         }
     }
 
-    pub fn poll(&mut self) -> Option<String> {
+    fn push(&mut self, message: &Upstream) {
+        let text = message.to_json();
+        self.queue_bytes += text.len();
+        self.queue.push_back(text);
+    }
+
+    pub fn pop(&mut self) -> Option<String> {
         self.queue.pop_front().inspect(|text| self.queue_bytes -= text.len())
     }
-}
 
-impl CloudIntentWorkflowRunner {
-    pub(in crate::runner) fn ask_context(&mut self, request_id: Option<String>) {
-        if self.answers.context_queries.len() < OPEN_QUERIES {
-            let from = self.env.port.next_id;
-            self.env.want_context(from);
-            self.answers.context_queries.push((request_id, from));
-        }
-    }
-
-    pub(in crate::runner) fn ask_status(&mut self, request_id: Option<String>) {
-        if self.answers.status_queries.len() < OPEN_QUERIES {
-            self.answers.status_queries.push(request_id);
-        }
-        if self.env.port.is_connected() && !self.env.port.is_asking(&Purpose::Queues, 0) {
-            self.env.call(CallArgs::GetQueueStatus {}, Purpose::Queues, false);
-        }
-    }
-
-    pub(in crate::runner) fn answer_status(&mut self, queues: Value) {
-        let queues = if json_len(&queues) <= QUEUES_BYTES { queues } else { Value::Null };
-        for request_id in std::mem::take(&mut self.answers.status_queries) {
-            let mut report = StatusReport {
-                request_id,
-                queues: queues.clone(),
-                workflows: self.statuses(true),
-                truncated: false,
-                dropped_events: self.env.history.drop_counts.clone(),
-            };
-            let mut excess = json_len(&report).saturating_sub(limits::MESSAGE_BYTES - 64);
-            while let Some(longest) = report
-                .workflows
-                .iter_mut()
-                .max_by_key(|it| it.steps.len())
-                .filter(|it| excess > 0 && !it.steps.is_empty())
-            {
-                excess = excess.saturating_sub(json_len(&std::mem::take(&mut longest.steps)));
-                report.truncated = true;
+    pub fn ask(&mut self, query: CloudMessage, env: &mut Environment) {
+        let (device, now) = (&mut env.device, env.clock.now);
+        match query {
+            CloudMessage::GetContext(query) if self.context_queries.len() < OPEN_QUERIES => {
+                let from = device.calls.next_id();
+                device.want_context(from, now);
+                self.context_queries.push((query.request_id, from));
             }
-            self.answers.send(&Upstream::Status(report));
+            CloudMessage::GetStatus(query) if self.status_queries.len() < OPEN_QUERIES => {
+                self.status_queries.push(query.request_id);
+                if device.is_connected()
+                    && !device.calls.is_asking(&Purpose::Queues, CallId::default())
+                {
+                    device.ask(CallArgs::GetQueueStatus {}, Purpose::Queues, now);
+                }
+            }
+            _ => {}
         }
     }
 
     /// Sends whatever no longer has to wait for DeviceAgent.
-    pub(in crate::runner) fn answer_due(&mut self) {
-        let port = &self.env.port;
-        let is_ready = port.is_ready() && self.env.has_context(self.answers.hello_context);
-        let is_absent = !port.is_connected();
-        if self
-            .answers
-            .hello_by
-            .is_some_and(|by| is_ready || (is_absent && port.was_tried) || by <= self.env.now)
-        {
-            let earlier = std::mem::take(&mut self.answers.queue);
-            (self.answers.hello_by, self.answers.owes_context) = (None, !is_ready);
-            self.send_hello(self.offers());
-            self.send_context(None);
-            self.answers.queue.extend(earlier);
-        }
-        if self.answers.hello_by.is_none()
-            && is_ready
-            && std::mem::take(&mut self.answers.owes_context)
-        {
-            self.send_context(None);
-        }
-        for (request_id, from) in std::mem::take(&mut self.answers.context_queries) {
-            match is_absent || self.env.has_context(from) {
-                true => self.send_context(request_id),
-                false => self.answers.context_queries.push((request_id, from)),
+    pub fn send_due(&mut self, all: &Workflows, history: &History, env: &mut Environment) {
+        self.greet_if_due(all, env);
+        let device = &env.device;
+        for (request_id, from) in mem::take(&mut self.context_queries) {
+            if !device.is_connected() || device.has_context(from) {
+                self.send_context(request_id, env);
+            } else {
+                self.context_queries.push((request_id, from));
             }
         }
-        if is_absent && !self.answers.status_queries.is_empty() {
-            self.answer_status(Value::Null);
+        if !device.is_connected() {
+            self.send_status(Value::Null, all, history);
+        }
+    }
+
+    fn greet_if_due(&mut self, all: &Workflows, env: &mut Environment) {
+        let has_context = |from| env.device.is_ready() && env.device.has_context(from);
+        match &mut self.link {
+            Link::Greeting { by, context_from } => {
+                let owed_context = Some(*context_from).filter(|from| !has_context(*from));
+                if owed_context.is_none() || env.device.is_away() || *by <= env.clock.now {
+                    let earlier = mem::take(&mut self.queue);
+                    self.send_hello(owed_context, all, env);
+                    self.send_context(None, env);
+                    self.queue.extend(earlier);
+                }
+            }
+            Link::Up { owed_context, .. } if owed_context.is_some_and(has_context) => {
+                *owed_context = None;
+                self.send_context(None, env);
+            }
+            Link::Up { .. } | Link::Down => {}
         }
     }
 
     /// A DeviceAgent that came late, or was updated, may have other methods than were offered.
-    pub(in crate::runner) fn correct_hello(&mut self) {
-        if self.answers.is_connected && self.answers.hello_by.is_none() {
-            let offers = self.offers();
-            if offers != self.answers.offered {
-                self.send_hello(offers);
-            }
+    pub fn correct_hello(&mut self, all: &Workflows, env: &mut Environment) {
+        if let Link::Up { offered, owed_context } = &self.link
+            && *offered != offers(env)
+        {
+            self.send_hello(*owed_context, all, env);
         }
     }
 
-    fn send_hello(&mut self, capabilities: Vec<CapabilityOffer>) {
-        self.answers.offered.clone_from(&capabilities);
-        let hello = Hello {
-            device_id: self.env.config.device_id.clone(),
+    fn send_hello(&mut self, owed_context: Option<CallId>, all: &Workflows, env: &mut Environment) {
+        let offered = offers(env);
+        // It is sent however full the queue is.
+        self.push(&Upstream::Hello(Hello {
+            device_id: env.config.device_id.clone(),
             contract_version: CONTRACT_VERSION.to_owned(),
             bridge_version: env!("CARGO_PKG_VERSION").to_owned(),
-            capabilities,
-            workflows: self.statuses(false),
-            state_lost: self.state_lost,
-        };
-        if std::mem::take(&mut self.env.meta.state_lost) {
-            self.env.ledger.want(Urgency::Lazy, self.env.now);
+            capabilities: offered.clone(),
+            workflows: all.unfinished().map(report::status).collect(),
+            state_lost: self.state_loss != StateLoss::None,
+        }));
+        self.link = Link::Up { offered, owed_context };
+        if self.has_untold_loss() {
+            self.state_loss = StateLoss::Told;
+            env.writes.want(Urgency::Lazy, env.clock.now);
         }
-        // Nothing may go before `hello`, however full the queue is.
-        let text = Upstream::Hello(hello).to_json();
-        self.answers.queue_bytes += text.len();
-        self.answers.queue.push_back(text);
     }
 
-    fn send_context(&mut self, request_id: Option<String>) {
-        let context = self.env.context.report(self.env.now);
-        self.answers.send(&Upstream::DeviceContext(ContextReport { request_id, context }));
+    fn send_context(&mut self, request_id: Option<String>, env: &Environment) {
+        let context = env.device.context().report(env.clock.now);
+        self.send(&Upstream::DeviceContext(ContextReport { request_id, context }));
     }
 
-    fn offers(&self) -> Vec<CapabilityOffer> {
-        let (catalog, port) = (&self.env.catalog, &self.env.port);
-        let has = |name: &String| {
-            catalog.capability(name).is_some_and(|it| port.has_method(&it.device_method))
-        };
-        let offered =
-            catalog.capabilities().filter(|it| has(&it.name) && self.env.config.mode.allows(it));
-        offered
-            .map(|it| {
-                let activity = it.activity.as_ref().and_then(|name| catalog.activity(name));
-                CapabilityOffer {
-                    name: it.name.clone(),
-                    method: it.device_method.clone(),
-                    cancellable: catalog.is_cancellable(it)
-                        && activity.is_some_and(|activity| has(&activity.stop)),
-                    pausable: catalog.is_pausable(it)
-                        && activity.is_some_and(|activity| activity.pause.iter().all(has)),
-                    side_effect: !it.effect.is_read(),
-                }
-            })
-            .collect()
+    /// Answers every open `get_status`.
+    pub fn send_status(&mut self, queues: Value, all: &Workflows, history: &History) {
+        let queues = if json_len(&queues) <= QUEUES_BYTES { queues } else { Value::Null };
+        for request_id in mem::take(&mut self.status_queries) {
+            let mut report = StatusReport {
+                request_id,
+                queues: queues.clone(),
+                workflows: all.unfinished().map(report::status_with_steps).collect(),
+                truncated: false,
+                dropped_events: history.drop_counts.clone(),
+            };
+            cut_to_fit(&mut report);
+            self.send(&Upstream::Status(report));
+        }
     }
+}
+
+/// The longest lists of steps go first.
+fn cut_to_fit(report: &mut StatusReport) {
+    let mut excess = json_len(report).saturating_sub(limits::MESSAGE_BYTES - 64);
+    while excess > 0 {
+        let longest = report.workflows.iter_mut().max_by_key(|workflow| workflow.steps.len());
+        let Some(longest) = longest.filter(|workflow| !workflow.steps.is_empty()) else { return };
+        excess = excess.saturating_sub(json_len(&mem::take(&mut longest.steps)));
+        report.truncated = true;
+    }
+}
+
+fn offers(env: &Environment) -> Vec<CapabilityOffer> {
+    let (catalog, abilities) = (&env.catalog, env.abilities());
+    let has = |name: &String| {
+        catalog.capability(name).is_some_and(|known| abilities.has_method(&known.device_method))
+    };
+    let offer = |capability: &Capability| {
+        let controls = capability.activity.as_ref().and_then(|name| catalog.activity(name));
+        CapabilityOffer {
+            name: capability.name.clone(),
+            method: capability.device_method.clone(),
+            cancellable: controls.is_some_and(|controls| has(&controls.stop)),
+            pausable: catalog.is_pausable(capability)
+                && controls.is_some_and(|controls| controls.pause.iter().all(has)),
+            side_effect: !capability.effect.is_read(),
+        }
+    };
+    let is_offered =
+        |capability: &&Capability| has(&capability.name) && abilities.mode.allows(capability);
+    catalog.capabilities().map(AsRef::as_ref).filter(is_offered).map(offer).collect()
 }

@@ -1,10 +1,219 @@
 //! What goes to the cloud: answers, which are sent once, and events, which are stored.
 
 mod answers;
+mod history;
 mod outbox;
-mod receipts;
+mod report;
 
-pub(super) use answers::Answers;
-pub(super) use outbox::Outbox;
-pub use outbox::Outgoing;
-pub(super) use receipts::{Origin, Pending, Undo};
+pub use history::{Overview, RecentDrop, RecentEvent};
+pub use outbox::OutboxCounts;
+
+use self::answers::Answers;
+use self::history::History;
+use self::outbox::Outbox;
+use super::environment::{Environment, Urgency};
+use super::model::{News, Workflow, Workflows};
+use super::{Outgoing, Output};
+use crate::contract::{
+    DeviceSignal, DropReason, Evidence, Receipt, ReceiptStatus, Rejection, Signal, TaskEvent,
+    TaskIds, Upstream,
+};
+use crate::store::Storage;
+
+pub struct Uplink {
+    pub outbox: Outbox,
+    pub answers: Answers,
+    pub history: History,
+    hand_over_receipts: Vec<Output>,
+}
+
+/// Where a command came from, and the ids that its receipt echoes.
+#[derive(Clone, Default)]
+pub struct Origin {
+    /// Set for a command that was handed over, not sent on the link.
+    pub ticket: Option<u64>,
+    pub request_id: Option<String>,
+    pub workflow_id: Option<String>,
+}
+
+impl Uplink {
+    pub fn new(nonce: u64, counts: OutboxCounts, state_lost: bool) -> Self {
+        Self {
+            outbox: Outbox::new(nonce, counts),
+            answers: Answers::new(state_lost),
+            history: History::default(),
+            hand_over_receipts: Vec::new(),
+        }
+    }
+
+    pub fn connect(&mut self, env: &mut Environment) {
+        self.answers.connect(env);
+        self.outbox.rewind();
+    }
+
+    pub fn disconnect(&mut self) {
+        self.answers.disconnect();
+        self.outbox.rewind();
+    }
+
+    pub fn acknowledge(
+        &mut self,
+        fingerprints: &[String],
+        env: &mut Environment,
+        storage: &dyn Storage,
+    ) {
+        for fingerprint in fingerprints {
+            self.outbox.acknowledge(fingerprint, env.clock.now, &mut env.writes, storage);
+        }
+    }
+
+    pub fn end_commit(&mut self, env: &Environment) {
+        self.outbox.end_commit(&env.writes);
+    }
+
+    pub fn accept(&mut self, origin: Origin, status: ReceiptStatus) {
+        let receipt = report::receipt(&origin, status);
+        self.send_receipt(origin, receipt);
+    }
+
+    pub fn reject(&mut self, origin: Origin, rejection: &Rejection, env: &Environment) {
+        let workflow = origin.workflow_id.as_deref().unwrap_or_default();
+        log::info!("workflow {workflow:?}: rejected a command ({})", rejection.code);
+        let receipt = report::rejection(&origin, rejection, &env.catalog);
+        self.send_receipt(origin, receipt);
+    }
+
+    fn send_receipt(&mut self, origin: Origin, receipt: Box<Receipt>) {
+        match origin.ticket {
+            Some(ticket) => {
+                self.hand_over_receipts.push(Output::HandOverReceipt { ticket, receipt })
+            }
+            None => self.answers.send(&Upstream::Receipt(receipt)),
+        }
+    }
+
+    pub fn note_unreadable(&mut self, env: &Environment) {
+        self.history.dropped("", &TaskIds::default(), DropReason::Unreadable, env.clock.wall.0);
+    }
+
+    /// Turns what the workflows have to tell into events and log lines.
+    pub fn publish(&mut self, all: &mut Workflows, env: &mut Environment) {
+        for at in 0..all.live.len() {
+            for news in all.live[at].take_news() {
+                let workflow = &mut all.live[at];
+                match news {
+                    News::Transition { step: Some(id), from, to } => {
+                        let (workflow, step) = (&workflow.head().id, &workflow[id].spec.id);
+                        log::info!("workflow {workflow:?} step {step:?}: {from} -> {to}");
+                    }
+                    News::Transition { step: None, from, to } => {
+                        log::info!("workflow {:?}: {from} -> {to}", workflow.head().id);
+                    }
+                    News::Stopping => drop(env.writes.want(Urgency::Now, env.clock.now)),
+                    News::Step { step, is_about_stop } => {
+                        let event = report::step_event(workflow, step, env);
+                        let ends_session = event.name.ends_step()
+                            && event.evidence == Some(Evidence::SessionEnded);
+                        self.store_event(workflow, event, is_about_stop, env);
+                        if ends_session {
+                            self.signal(Signal::AppSessionEnded, all, env);
+                        }
+                    }
+                    News::Closed { closing, is_about_stop } => {
+                        self.store_event(
+                            workflow,
+                            report::last_event(closing, env),
+                            is_about_stop,
+                            env,
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    fn store_event(
+        &mut self,
+        workflow: &mut Workflow,
+        mut event: TaskEvent,
+        is_about_stop: bool,
+        env: &mut Environment,
+    ) {
+        let wall_ms = env.clock.wall.0;
+        if self.outbox.has_backlog() && !event.name.ends_step() && !event.name.ends_workflow() {
+            let ids = TaskIds { cloud_step_id: event.cloud_step_id, ..TaskIds::default() };
+            return self.history.dropped(
+                &event.name.to_string(),
+                &ids,
+                DropReason::Backlog,
+                wall_ms,
+            );
+        }
+        let head = workflow.edit_head();
+        head.seq += 1;
+        event.seq = head.seq;
+        event.ts_ms = wall_ms;
+        event.event_fingerprint = self.outbox.next_fingerprint();
+        event.cloud_workflow_id.clone_from(&head.id);
+        event.plan_id = event.plan_id.or_else(|| head.plan_ids.last().cloned());
+        event.experience_id = event.experience_id.or_else(|| head.experience_id.clone());
+        self.history.sent(&event);
+        // A step's end waits too: the next step's intent, or the workflow's end, will hurry it.
+        let cannot_wait = event.name.ends_workflow() || event.requires_cloud_decision;
+        env.writes.want(if cannot_wait { Urgency::Now } else { Urgency::Soon }, env.clock.now);
+        let text = Upstream::TaskEvent(Box::new(event)).to_json();
+        self.outbox.push(text, is_about_stop, &mut env.writes);
+    }
+
+    pub fn signal(&mut self, signal: Signal, all: &Workflows, env: &mut Environment) {
+        if self.outbox.has_backlog() {
+            return;
+        }
+        let signal = DeviceSignal {
+            event_fingerprint: self.outbox.next_fingerprint(),
+            signal,
+            ts_ms: env.clock.wall.0,
+            cloud_workflow_ids: all.unfinished_ids(),
+        };
+        env.writes.want(Urgency::Soon, env.clock.now);
+        self.outbox.push(Upstream::DeviceSignal(signal).to_json(), false, &mut env.writes);
+    }
+
+    pub fn advance(&mut self, all: &Workflows, env: &mut Environment) {
+        self.answers.send_due(all, &self.history, env);
+        self.outbox.advance(env.clock.now, env.config.resend_after_ms);
+    }
+
+    /// Answers go ahead of events, and nothing goes ahead of `hello`.
+    pub fn drain(
+        &mut self,
+        mut link_room: usize,
+        env: &mut Environment,
+        storage: &dyn Storage,
+        outputs: &mut Vec<Output>,
+    ) {
+        let resend_at = env.clock.now + env.config.resend_after_ms;
+        while link_room > 0 && self.answers.has_said_hello() {
+            let answer = self.answers.pop().map(|text| Outgoing { text, fingerprint: None });
+            let Some(message) =
+                answer.or_else(|| self.outbox.poll(resend_at, &mut env.writes, storage))
+            else {
+                break;
+            };
+            link_room = link_room.saturating_sub(message.text.len());
+            outputs.push(Output::Upstream(message));
+        }
+        outputs.append(&mut self.hand_over_receipts);
+        outputs.extend(self.outbox.announced.drain(..).map(Output::Announce));
+    }
+
+    pub fn overview(&self, all: &Workflows, env: &Environment) -> Overview {
+        Overview {
+            workflows: all.unfinished().map(report::status_with_steps).collect(),
+            outbox_depth: self.outbox.counts().unacknowledged,
+            storage_error: env.writes.error().map(ToString::to_string),
+            recent_events: self.history.events.iter().cloned().collect(),
+            recent_drops: self.history.drops.iter().cloned().collect(),
+        }
+    }
+}

@@ -4,9 +4,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::runner::ledger::{Ledger, Urgency};
-use crate::runner::records::{Meta, event_key, event_position};
+use crate::contract::limits;
+use crate::runner::Outgoing;
+use crate::runner::environment::{Urgency, WriteBuffer};
+use crate::runner::model::CommitId;
+use crate::runner::persist::{event_key, key_number};
 use crate::store::Storage;
+use crate::time::BootMs;
 
 const READ_AHEAD: usize = 32;
 /// A cloud that never acknowledges is not sent its whole backlog each time.
@@ -14,27 +18,33 @@ const RESEND_AT_ONCE: usize = 1_000;
 /// Bounds what waits in memory while the disk refuses.
 const UNSTORED_EVENTS: usize = 4_096;
 
-/// A text message for the cloud.
-#[derive(Clone, Debug)]
-pub struct Outgoing {
-    /// The JSON.
-    pub text: String,
-    /// Set for an event or a signal, which the cloud must acknowledge.
-    pub fingerprint: Option<String>,
+/// What is stored of the outbox besides its events.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct OutboxCounts {
+    pub next_position: u64,
+    pub unacknowledged: u64,
 }
 
 struct Unstored {
     position: u64,
-    commit: u64,
+    commit: CommitId,
     text: Arc<str>,
-    /// News of a stop, which goes out even if it cannot be stored.
-    is_urgent: bool,
+    delivery: Delivery,
+}
+
+#[derive(PartialEq)]
+enum Delivery {
+    OnceStored,
+    /// News of a stop goes out even if it cannot be stored.
+    EvenUnstored,
+    Sent,
 }
 
 /// A stored event is the nonce of the run that made it, then its JSON.
 #[derive(Default)]
 pub struct Outbox {
     nonce: u64,
+    counts: OutboxCounts,
     unstored: VecDeque<Unstored>,
     pub announced: VecDeque<Arc<str>>,
     /// Events before this position are durable.
@@ -43,7 +53,7 @@ pub struct Outbox {
     cursor: u64,
     read: VecDeque<(u64, Arc<[u8]>)>,
     /// When to repeat the events before a position.
-    resend: Option<(u64, u64)>,
+    resend: Option<(BootMs, u64)>,
     resending: Range<u64>,
     resend_budget: usize,
 }
@@ -59,45 +69,43 @@ fn split(stored: &[u8]) -> (u64, &[u8]) {
 }
 
 impl Outbox {
-    pub fn new(nonce: u64, meta: &Meta) -> Self {
-        Self { nonce, stored_end: meta.next_event, ..Self::default() }
+    pub fn new(nonce: u64, counts: OutboxCounts) -> Self {
+        Self { nonce, counts, stored_end: counts.next_position, ..Self::default() }
     }
 
-    pub fn next_fingerprint(&self, meta: &Meta) -> String {
-        fingerprint(self.nonce, meta.next_event)
+    pub fn counts(&self) -> OutboxCounts {
+        self.counts
+    }
+
+    pub fn next_fingerprint(&self) -> String {
+        fingerprint(self.nonce, self.counts.next_position)
     }
 
     pub fn is_behind(&self) -> bool {
         self.unstored.len() >= UNSTORED_EVENTS / 8
     }
 
-    pub fn is_congested(&self) -> bool {
-        self.unstored.len() >= UNSTORED_EVENTS
+    /// Too many events await an acknowledgement, or the disk.
+    pub fn has_backlog(&self) -> bool {
+        self.counts.unacknowledged >= limits::BACKLOG || self.unstored.len() >= UNSTORED_EVENTS
     }
 
-    pub fn push(
-        &mut self,
-        text: String,
-        commit: u64,
-        is_urgent: bool,
-        meta: &mut Meta,
-        ledger: &mut Ledger,
-    ) {
-        let position = meta.next_event;
-        meta.next_event += 1;
-        meta.unacknowledged += 1;
-        ledger.put_bytes(
-            event_key(position),
-            [&self.nonce.to_be_bytes(), text.as_bytes()].concat().into(),
-        );
-        self.unstored.push_back(Unstored { position, commit, text: text.into(), is_urgent });
+    pub fn push(&mut self, text: String, is_about_stop: bool, writes: &mut WriteBuffer) {
+        let position = self.counts.next_position;
+        self.counts.next_position += 1;
+        self.counts.unacknowledged += 1;
+        writes
+            .put(event_key(position), [&self.nonce.to_be_bytes(), text.as_bytes()].concat().into());
+        let delivery = if is_about_stop { Delivery::EvenUnstored } else { Delivery::OnceStored };
+        let commit = writes.next_commit();
+        self.unstored.push_back(Unstored { position, commit, text: text.into(), delivery });
     }
 
-    pub fn handle_commit(&mut self, ledger: &Ledger) {
-        while let Some(event) = self.unstored.pop_front_if(|event| ledger.is_durable(event.commit))
+    pub fn end_commit(&mut self, writes: &WriteBuffer) {
+        while let Some(event) = self.unstored.pop_front_if(|event| writes.is_durable(event.commit))
         {
             self.stored_end = event.position + 1;
-            if !event.text.is_empty() {
+            if event.delivery != Delivery::Sent {
                 self.announce(event.text);
             }
         }
@@ -111,16 +119,17 @@ impl Outbox {
     }
 
     pub fn rewind(&mut self) {
-        (self.cursor, self.resend, self.resending) = Default::default();
+        self.cursor = 0;
+        self.resend = None;
+        self.resending = 0..0;
         self.read.clear();
     }
 
     pub fn acknowledge(
         &mut self,
         fingerprint: &str,
-        now: u64,
-        meta: &mut Meta,
-        ledger: &mut Ledger,
+        now: BootMs,
+        writes: &mut WriteBuffer,
         storage: &dyn Storage,
     ) {
         let parts = fingerprint.split_once('-');
@@ -129,28 +138,29 @@ impl Outbox {
         });
         let Some((nonce, position)) = named else { return };
         let key = event_key(position);
-        if ledger
-            .get_bytes(&key, storage)
-            .is_ok_and(|stored| stored.is_some_and(|it| split(&it).0 == nonce))
+        if writes
+            .get(&key, storage)
+            .is_ok_and(|stored| stored.is_some_and(|event| split(&event).0 == nonce))
         {
-            ledger.delete(key);
-            ledger.want(Urgency::Lazy, now);
-            meta.unacknowledged = meta.unacknowledged.saturating_sub(1);
+            writes.delete(key);
+            writes.want(Urgency::Lazy, now);
+            self.counts.unacknowledged = self.counts.unacknowledged.saturating_sub(1);
             self.read.retain(|(read, _)| *read != position);
         }
-        if meta.unacknowledged == 0 {
+        if self.counts.unacknowledged == 0 {
             self.resend = None;
         }
     }
 
-    pub fn deadline(&self) -> Option<u64> {
+    pub fn resend_at(&self) -> Option<BootMs> {
         self.resend.map(|(at, _)| at)
     }
 
-    pub fn advance(&mut self, now: u64, resend_after_ms: u64) {
+    pub fn advance(&mut self, now: BootMs, resend_after_ms: u64) {
         if let Some((_, aged_end)) = self.resend.filter(|(at, _)| *at <= now) {
             let start = if self.resending.is_empty() { 0 } else { self.resending.start };
-            (self.resending, self.resend_budget) = (start..aged_end, RESEND_AT_ONCE);
+            self.resending = start..aged_end;
+            self.resend_budget = RESEND_AT_ONCE;
             let sent_end =
                 self.read.front().map_or(self.cursor, |(position, _)| aged_end.max(*position));
             self.resend = Some((now + resend_after_ms, sent_end));
@@ -160,13 +170,13 @@ impl Outbox {
     /// The next event to send. One that is sent now is sent again from `resend_at`.
     pub fn poll(
         &mut self,
-        resend_at: u64,
-        ledger: &mut Ledger,
+        resend_at: BootMs,
+        writes: &mut WriteBuffer,
         storage: &dyn Storage,
     ) -> Option<Outgoing> {
         while self.read.is_empty() {
-            if self.read_more(ledger, storage).is_none() {
-                return ledger.error.as_ref().and_then(|_| self.poll_unstored());
+            if self.read_more(writes, storage).is_none() {
+                return if writes.error().is_some() { self.poll_unstored() } else { None };
             }
         }
         let (position, stored) = self.read.pop_front()?;
@@ -182,23 +192,22 @@ impl Outbox {
     }
 
     fn poll_unstored(&mut self) -> Option<Outgoing> {
-        let event = self.unstored.iter_mut().find(|event| event.is_urgent)?;
-        event.is_urgent = false;
-        let (text, position) = (std::mem::take(&mut event.text), event.position);
+        let event =
+            self.unstored.iter_mut().find(|event| event.delivery == Delivery::EvenUnstored)?;
+        event.delivery = Delivery::Sent;
+        let text = Arc::clone(&event.text);
+        let fingerprint = Some(fingerprint(self.nonce, event.position));
         self.announce(Arc::clone(&text));
-        Some(Outgoing {
-            text: text.to_string(),
-            fingerprint: Some(fingerprint(self.nonce, position)),
-        })
+        Some(Outgoing { text: text.to_string(), fingerprint })
     }
 
     /// `None` if there is no more, or none that can be read now: skipping would break the order.
-    fn read_more(&mut self, ledger: &mut Ledger, storage: &dyn Storage) -> Option<()> {
+    fn read_more(&mut self, writes: &mut WriteBuffer, storage: &dyn Storage) -> Option<()> {
         if self.resend_budget > 0 && !self.resending.is_empty() {
-            self.resending.start = self.read_ahead(self.resending.clone(), ledger, storage)?;
+            self.resending.start = self.read_ahead(self.resending.clone(), writes, storage)?;
             self.resend_budget = self.resend_budget.saturating_sub(READ_AHEAD);
         } else if self.cursor < self.stored_end {
-            self.cursor = self.read_ahead(self.cursor..self.stored_end, ledger, storage)?;
+            self.cursor = self.read_ahead(self.cursor..self.stored_end, writes, storage)?;
         } else {
             return None;
         }
@@ -209,15 +218,14 @@ impl Outbox {
     fn read_ahead(
         &mut self,
         range: Range<u64>,
-        ledger: &mut Ledger,
+        writes: &mut WriteBuffer,
         storage: &dyn Storage,
     ) -> Option<u64> {
         let found = storage.scan(&event_key(range.start), &event_key(range.end), READ_AHEAD);
-        let found = found.inspect_err(|error| ledger.note(error)).ok()?;
-        let next = found.get(READ_AHEAD - 1).map_or(range.end, |(key, _)| event_position(key) + 1);
-        let unacknowledged =
-            found.into_iter().filter(|(key, _)| ledger.unwritten(key) != Some(&None));
-        self.read.extend(unacknowledged.map(|(key, stored)| (event_position(&key), stored)));
+        let found = found.inspect_err(|error| writes.note_damage(error)).ok()?;
+        let next = found.get(READ_AHEAD - 1).map_or(range.end, |(key, _)| key_number(key) + 1);
+        let unacknowledged = found.into_iter().filter(|(key, _)| !writes.is_being_deleted(key));
+        self.read.extend(unacknowledged.map(|(key, stored)| (key_number(&key), stored)));
         Some(next)
     }
 }

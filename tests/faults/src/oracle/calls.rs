@@ -65,7 +65,7 @@ impl Oracle {
 
     fn check_wanted(&self, facts: &StepFacts, id: &str) -> Checked {
         let (plan, workflow) = (&self.commands[&facts.command], facts.workflow);
-        Durable.forbids(plan.rejections == plan.deliveries, "a rejected plan ran", id)?;
+        Durable.forbids(plan.is_rejected(), "a rejected plan ran", id)?;
         let is_requested = facts.step.is_compensation
             && self
                 .delivered_for(workflow)
@@ -85,7 +85,9 @@ impl Oracle {
         let is_restrained = |restrains: fn(&Command) -> bool, lifts: fn(&Command) -> bool| {
             self.delivered_for(*workflow).any(|it| {
                 let is_lifted_by = |later: &CommandFacts| {
-                    lifts(&later.command) && later.command.number > it.command.number
+                    lifts(&later.command)
+                        && later.command.number > it.command.number
+                        && !later.is_rejected()
                 };
                 restrains(&it.command)
                     && self.holds(Promise::Accepted { command: it.command.number })
@@ -108,6 +110,7 @@ impl Oracle {
         let is_released = |it: &CommandFacts| {
             Some(it.last_delivered) > self.rebooted
                 && matches!(it.command.ask, Ask::Resume | Ask::Plan { replan: true, .. })
+                && !it.is_rejected()
         };
         let is_surprise = Some(admitted) < self.rebooted
             && !self.has_schedule(*workflow)

@@ -28,6 +28,8 @@ impl Oracle {
         let is_undelivered = overview.outbox_depth > 0 || !self.undelivered.is_empty();
         Settles.forbids(is_undelivered, "an event is never acknowledged", overview.outbox_depth)?;
 
+        self.check_rejections(disk)?;
+
         let mut workflows = BTreeSet::new();
         for (step, facts) in &self.steps {
             let id = format_args!("s{step}");

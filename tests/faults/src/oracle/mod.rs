@@ -4,11 +4,13 @@
 mod calls;
 mod deeds;
 mod end;
+mod rejections;
 mod reports;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
+use self::rejections::Effect;
 pub use self::reports::Receipt;
 use crate::command::{Ask, Command, Speaker, Step};
 use crate::tally::Tally;
@@ -99,6 +101,8 @@ struct CommandFacts {
     accepted: Option<u64>,
     deliveries: u32,
     rejections: u32,
+    /// How many of those were for storage.
+    refusals: u32,
 }
 
 struct StepFacts {
@@ -144,6 +148,7 @@ pub struct Oracle {
     /// Stored events that the cloud has not got.
     undelivered: BTreeSet<String>,
     calls_this_second: (u64, u32),
+    effects: Vec<Effect>,
 }
 
 impl Oracle {
@@ -172,6 +177,7 @@ impl Oracle {
             accepted: None,
             deliveries: 0,
             rejections: 0,
+            refusals: 0,
         };
         self.commands.insert(command.number, facts);
     }

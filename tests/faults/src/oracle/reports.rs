@@ -6,7 +6,7 @@ use a1_bridge::contract::{EventName, ReceiptStatus, StepState, StepStatus};
 use serde::Deserialize;
 
 use super::Invariant::{Durable, Evidence, OneBody, StopStops};
-use super::{Checked, Oracle, Promise, StepFacts};
+use super::{Checked, Effect, Oracle, Promise, StepFacts};
 use crate::command::{Ask, Work, number_in};
 
 #[derive(Debug, Deserialize)]
@@ -62,6 +62,10 @@ impl Oracle {
         if receipt.status == ReceiptStatus::Rejected {
             facts.rejections += 1;
             self.tally.count("commands rejected");
+            if receipt.reason_code.as_deref() == Some("STORAGE_UNAVAILABLE") {
+                facts.refusals += 1;
+                self.tally.count(facts.command.refusal_name());
+            }
             let is_malformed =
                 receipt.reason_code.as_ref().is_some_and(|it| it.contains("INVALID"));
             Durable.forbids(is_malformed, "a sound command was called invalid", id)?;
@@ -118,6 +122,7 @@ impl Oracle {
             let is_confirmed = event.stop_confirmed == Some(true);
             self.tally.count(if is_confirmed { "stops confirmed" } else { "stops unconfirmed" });
         }
+        self.note_reason(workflow, event.reason_code.as_deref());
         match number_in(&event.cloud_step_id) {
             Some(step) => self.step_event(event, name, step),
             None => self.last_event(event, name, workflow),
@@ -125,6 +130,10 @@ impl Oracle {
     }
 
     fn step_event(&mut self, event: &Event, name: EventName, step: usize) -> Checked {
+        self.effects.push(Effect::StepExists(step));
+        if name == EventName::Completed {
+            self.effects.push(Effect::StepCompleted(step));
+        }
         let Some(facts) = self.steps.get(&step) else { return Ok(()) };
         // A safety stop runs before its plan is stored, and again if that fails and the plan is repeated.
         let may_rerun = facts.step.is_safety_stop()
@@ -183,6 +192,7 @@ impl Oracle {
                 self.confirm_stop(event, step)?;
             }
             self.promises.insert(Promise::Listed { step }, None);
+            self.effects.push(Effect::StepExists(step));
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use a1_bridge::runner::Outgoing;
 
-use super::{Due, EPOCH_MS, Input, World};
+use super::{Arrival, Due, EPOCH_MS, World};
 use crate::command::Command;
 use crate::oracle::{Checked, Receipt};
 
@@ -46,7 +46,7 @@ impl World<'_> {
 
     pub(super) fn send_command(&mut self, command: usize) {
         if let Some(link) = self.cloud.link.filter(|_| self.cloud.texts.contains_key(&command)) {
-            self.cross_cloud_link(Due::ToBridge(Input::Command(link, command)));
+            self.cross_cloud_link(Due::ToBridge(Arrival::Command(link, command)));
         }
     }
 
@@ -75,7 +75,7 @@ impl World<'_> {
         }
         if let Some(fingerprint) = &message.fingerprint {
             self.oracle.reached_cloud(fingerprint);
-            self.cross_cloud_link(Due::ToBridge(Input::Ack(link, fingerprint.clone())));
+            self.cross_cloud_link(Due::ToBridge(Arrival::Ack(link, fingerprint.clone())));
         } else if let Some(command) = Receipt::parse(&message.text).and_then(|it| it.command()) {
             self.cloud.unanswered.remove(&command);
         }
@@ -84,7 +84,7 @@ impl World<'_> {
     pub(super) fn drop_cloud(&mut self, for_ms: u64) {
         self.fault("cloud links dropped");
         (self.cloud.link, self.cloud.away_until) = (None, self.now + for_ms);
-        self.plan(self.now, Due::ToBridge(Input::ConnectCloud));
+        self.plan(self.now, Due::ToBridge(Arrival::ConnectCloud));
     }
 
     /// Messages of one instant share their delay, so that the bridge gets several in one turn.

@@ -1,17 +1,17 @@
 //! The TaskManager port, with the simulator at its far end.
 
 use a1_bridge::contract::DeviceLine;
-use a1_bridge::runner::Call;
+use a1_bridge::runner::{Call, CallId};
 use a1_sim::{Happening, Output};
 use serde_json::json;
 
-use super::{Due, Input, World};
+use super::{Arrival, Due, World};
 use crate::oracle::Checked;
 use crate::scenario::{Cue, Noise};
 
 impl World<'_> {
     pub(super) fn send_call(&mut self, link: u64, call: Call) -> Checked {
-        self.note(|| format!("bridge   calls {} {}", call.id % 1000, json!(call.args)));
+        self.note(|| format!("bridge   calls {} {}", call.id.0 % 1000, json!(call.args)));
         self.oracle.call(&call.args, &self.disk)?;
         // No bridge can make up for a port that submits twice to a DeviceAgent that runs both,
         // or that refuses one and runs the other.
@@ -26,7 +26,7 @@ impl World<'_> {
     }
 
     /// A withdrawn call may have left already.
-    pub(super) fn withdraw(&mut self, id: u64) {
+    pub(super) fn withdraw(&mut self, id: CallId) {
         if self.rng.bool() {
             self.agenda.retain(|_, due| !matches!(due, Due::ToRobot(_, call) if call.id == id));
         }
@@ -35,7 +35,7 @@ impl World<'_> {
     pub(super) fn reach_robot(&mut self, link: u64, call: &Call) -> Checked {
         if self.device_link == Some(link) {
             let args = &json!(call.args)["args"];
-            self.robot.handle_call(call.id.into(), call.args.name(), args);
+            self.robot.handle_call(call.id.0.into(), call.args.name(), args);
         }
         self.hear_robot()
     }
@@ -53,7 +53,7 @@ impl World<'_> {
             // The bridge trusts a DeviceAgent that pushes its context to push each change, in order.
             let is_push = line.context.is_some();
             let noise = if is_push { Noise::default() } else { self.scenario.device_noise };
-            self.transmit(noise, at, Due::ToBridge(Input::Line(link, Box::new(line))));
+            self.transmit(noise, at, Due::ToBridge(Arrival::Line(link, Box::new(line))));
         }
         Ok(())
     }
@@ -70,7 +70,7 @@ impl World<'_> {
         }
         self.device_link = None;
         let noticed_at = self.soon();
-        self.plan(noticed_at, Due::ToBridge(Input::DeviceGone(link)));
+        self.plan(noticed_at, Due::ToBridge(Arrival::DeviceGone(link)));
         Ok(())
     }
 }

@@ -58,11 +58,11 @@ enum Due {
     Resend(usize),
     ToCloud(u64, Rc<Outgoing>),
     ToRobot(u64, Call),
-    ToBridge(Input),
+    ToBridge(Arrival),
 }
 
 #[derive(Clone)]
-enum Input {
+enum Arrival {
     ConnectCloud,
     ConnectDevice,
     DeviceGone(u64),

@@ -1,19 +1,19 @@
-//! The bridge's process: drives the runner in its documented order, and may die between any two acts.
+//! The bridge's process: gives the runner its turns, and may die between any two inputs or outputs.
 
 use std::collections::VecDeque;
 
 use a1_bridge::Catalog;
-use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Now};
+use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Input, Now, Output, Turn};
 use a1_bridge::store::{Batch, StoreError};
 use a1_sim::Happening;
 use serde_json::json;
 
-use super::{Due, Input, World};
+use super::{Arrival, Due, World};
 use crate::oracle::{Checked, Invariant, Violation};
 
 pub struct Process {
     pub runner: CloudIntentWorkflowRunner,
-    inbox: VecDeque<Input>,
+    inbox: VecDeque<Arrival>,
     commit: Option<Batch>,
     /// The connections that it believes to be open.
     cloud_link: Option<u64>,
@@ -22,7 +22,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn hear(&mut self, input: Input) {
+    pub fn hear(&mut self, input: Arrival) {
         self.inbox.push_back(input);
     }
 
@@ -72,7 +72,7 @@ impl World<'_> {
             device_link: None,
             asleep_until: None,
         });
-        for input in [Input::ConnectDevice, Input::ConnectCloud] {
+        for input in [Arrival::ConnectDevice, Arrival::ConnectCloud] {
             let at = self.soon();
             self.plan(at, Due::ToBridge(input));
         }
@@ -94,10 +94,12 @@ impl World<'_> {
         if process.asleep_until.is_none() && (is_due || !process.inbox.is_empty()) {
             // After a suspend, the timer may fire before what has queued up is read.
             if has_woken && self.rng.bool() {
-                outcome = self.act(&mut process);
+                outcome = self.act(&mut process, Vec::new());
             }
-            outcome = outcome.and_then(|()| self.listen(&mut process));
-            outcome = outcome.and_then(|()| self.act(&mut process));
+            outcome = outcome.and_then(|()| {
+                let inputs = self.listen(&mut process)?;
+                self.act(&mut process, inputs)
+            });
         }
         match outcome {
             Ok(()) => self.process = Some(process),
@@ -119,56 +121,61 @@ impl World<'_> {
         Ok(())
     }
 
-    fn listen(&mut self, process: &mut Process) -> Result<(), Cut> {
-        while let Some(input) = process.inbox.pop_front() {
+    fn listen(&mut self, process: &mut Process) -> Result<Vec<Input>, Cut> {
+        let mut inputs = Vec::new();
+        while let Some(arrival) = process.inbox.pop_front() {
             self.point()?;
-            self.take(process, input)?;
+            self.take(process, arrival, &mut inputs)?;
         }
-        Ok(())
+        Ok(inputs)
     }
 
-    fn take(&mut self, process: &mut Process, input: Input) -> Checked {
-        let (now, runner) = (self.clocks(), &mut process.runner);
-        match input {
-            Input::ConnectCloud if self.cloud.link.is_none() => {
-                runner.handle_cloud_disconnected();
+    fn take(
+        &mut self,
+        process: &mut Process,
+        arrival: Arrival,
+        inputs: &mut Vec<Input>,
+    ) -> Checked {
+        match arrival {
+            Arrival::ConnectCloud if self.cloud.link.is_none() => {
+                inputs.push(Input::CloudDisconnected);
                 process.cloud_link = (self.now >= self.cloud.away_until).then_some(self.planned);
                 self.cloud.link = process.cloud_link;
                 match process.cloud_link {
-                    Some(_) => runner.handle_cloud_connected(now),
-                    None => self.plan(self.cloud.away_until, Due::ToBridge(Input::ConnectCloud)),
+                    Some(_) => inputs.push(Input::CloudConnected),
+                    None => self.plan(self.cloud.away_until, Due::ToBridge(Arrival::ConnectCloud)),
                 }
                 self.planned += 1;
             }
-            Input::ConnectDevice if process.device_link.is_none() => {
+            Arrival::ConnectDevice if process.device_link.is_none() => {
                 if self.now < self.device_away_until {
-                    runner.handle_device_disconnected(now);
-                    self.plan(self.device_away_until, Due::ToBridge(Input::ConnectDevice));
+                    inputs.push(Input::DeviceDisconnected);
+                    self.plan(self.device_away_until, Due::ToBridge(Arrival::ConnectDevice));
                     return Ok(());
                 }
                 self.note(|| "bridge   connects to DeviceAgent".to_owned());
                 (process.device_link, self.device_link) = (Some(self.planned), Some(self.planned));
                 self.planned += 1;
-                runner.handle_device_connected(now);
+                inputs.push(Input::DeviceConnected);
                 self.robot.connect();
                 self.hear_robot()?;
             }
-            Input::DeviceGone(link) if process.device_link == Some(link) => {
+            Arrival::DeviceGone(link) if process.device_link == Some(link) => {
                 self.fault("device links dropped");
                 process.device_link = None;
-                runner.handle_device_disconnected(now);
+                inputs.push(Input::DeviceDisconnected);
                 let at = self.now + self.lateness() / 4;
-                self.plan(at, Due::ToBridge(Input::ConnectDevice));
+                self.plan(at, Due::ToBridge(Arrival::ConnectDevice));
             }
-            Input::Command(link, command) if process.cloud_link == Some(link) => {
+            Arrival::Command(link, command) if process.cloud_link == Some(link) => {
                 self.note(|| format!("bridge   gets r{command}"));
                 self.oracle.delivered(command);
-                runner.handle_cloud_text(&self.cloud.texts[&command], now, &self.disk.visible);
+                inputs.push(Input::CloudText(self.cloud.texts[&command].to_string()));
             }
-            Input::Ack(link, fingerprint) if process.cloud_link == Some(link) => {
-                runner.handle_acks(&[fingerprint], now, &self.disk.visible);
+            Arrival::Ack(link, fingerprint) if process.cloud_link == Some(link) => {
+                inputs.push(Input::Acks(vec![fingerprint]));
             }
-            Input::Line(link, line) if process.device_link == Some(link) => {
+            Arrival::Line(link, line) if process.device_link == Some(link) => {
                 self.note(|| match (&line.event, line.id) {
                     (Some(it), _) => {
                         format!("bridge   hears {} {:?}", it.name, it.ids.cloud_step_id)
@@ -179,16 +186,16 @@ impl World<'_> {
                     }
                     _ => "bridge   hears a context".to_owned(),
                 });
-                runner.handle_device_line(*line, now);
+                inputs.push(Input::DeviceLine(*line));
             }
-            Input::CommitEnds => self.end_commit(process),
+            Arrival::CommitEnds => inputs.extend(self.end_commit(process)),
             _ => {}
         }
         Ok(())
     }
 
-    fn end_commit(&mut self, process: &mut Process) {
-        let Some(batch) = process.commit.take() else { return };
+    fn end_commit(&mut self, process: &mut Process) -> Option<Input> {
+        let batch = process.commit.take()?;
         let outcome = if self.now < self.disk_fails_until {
             self.fault("commits failed");
             self.oracle.commit_failed();
@@ -199,39 +206,35 @@ impl World<'_> {
             self.disk.write(batch);
             Ok(())
         };
-        process.runner.handle_commit(outcome, self.clocks());
+        Some(Input::Committed(outcome))
     }
 
-    fn act(&mut self, process: &mut Process) -> Result<(), Cut> {
-        let (now, runner) = (self.clocks(), &mut process.runner);
+    fn act(&mut self, process: &mut Process, inputs: Vec<Input>) -> Result<(), Cut> {
         self.point()?;
-        runner.advance(now, &self.disk.visible);
-        while let Some(call) = runner.poll_call() {
-            self.send_call(process.device_link.unwrap_or(u64::MAX), call)?;
+        for output in process.runner.turn(Turn::new(self.clocks(), inputs), &self.disk.visible) {
+            match output {
+                Output::Withdraw(id) => self.withdraw(id),
+                Output::Call(call) => {
+                    self.send_call(process.device_link.unwrap_or(u64::MAX), call)?
+                }
+                Output::Commit(batch) => {
+                    self.oracle.commit_begun();
+                    process.commit = Some(batch);
+                    let at = self.soon().max(self.disk_stalls_until);
+                    self.plan(at, Due::ToBridge(Arrival::CommitEnds));
+                }
+                Output::Upstream(message) => {
+                    self.send_upstream(process.cloud_link.unwrap_or(u64::MAX), message)?;
+                }
+                Output::Announce(text) => self.announce(&text)?,
+                Output::HandOverReceipt { .. } => {}
+            }
             self.point()?;
         }
-        while let Some(id) = runner.poll_withdrawn() {
-            self.withdraw(id);
-        }
-        while let Some(link) = process.cloud_link
-            && let Some(message) = runner.poll_upstream(now, &self.disk.visible)
-        {
-            self.send_upstream(link, message)?;
-            self.point()?;
-        }
-        while let Some(text) = runner.poll_announced() {
-            self.announce(&text)?;
-        }
-        if let Some(batch) = runner.poll_commit() {
-            self.oracle.commit_begun();
-            process.commit = Some(batch);
-            let at = self.soon().max(self.disk_stalls_until);
-            self.plan(at, Due::ToBridge(Input::CommitEnds));
-            self.point()?;
-        } else if process.commit.is_none() {
+        if process.commit.is_none() {
             self.oracle.disk_is_idle();
         }
-        match runner.damage() {
+        match process.runner.damage() {
             Some(cause) => Ok(Invariant::Durable.broken("a record is damaged", cause.to_owned())?),
             None => Ok(()),
         }

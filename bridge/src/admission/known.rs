@@ -1,0 +1,104 @@
+//! What admission is told of the robot, and of the workflow that a plan names.
+
+use serde_json::Value;
+
+use super::{Mode, StepSpec, Work};
+use crate::context::Room;
+use crate::contract::{ReasonCode, Rejection, StepState};
+use crate::time::WallMs;
+
+#[derive(Default)]
+pub struct KnownWorkflow<'a> {
+    pub standing: Standing,
+    /// By place. `None` is a place that a rejected command's step would have had.
+    pub steps: Vec<Option<KnownStep<'a>>>,
+    pub plan_ids: &'a [String],
+    pub newest_plan: Option<WallMs>,
+    pub newest_replan: Option<WallMs>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Standing {
+    #[default]
+    New,
+    Open,
+    Completed,
+    /// It was cancelled or has failed, and may still be stopping.
+    Ended,
+}
+
+pub struct KnownStep<'a> {
+    pub spec: &'a StepSpec,
+    pub state: StepState,
+    pub is_retired: bool,
+    pub awaits_its_time: bool,
+    /// `null` until it has one.
+    pub result: &'a Value,
+}
+
+impl<'a> KnownWorkflow<'a> {
+    pub(super) fn placed(&self) -> impl DoubleEndedIterator<Item = (usize, &KnownStep<'a>)> {
+        self.steps.iter().enumerate().filter_map(|(place, step)| Some((place, step.as_ref()?)))
+    }
+
+    pub(super) fn any(&self, test: impl Fn(&KnownStep<'a>) -> bool) -> bool {
+        self.steps.iter().flatten().any(test)
+    }
+}
+
+impl KnownStep<'_> {
+    pub(super) fn is_completed(&self) -> bool {
+        self.state == StepState::Completed
+    }
+
+    pub(super) fn is_the_clouds(&self) -> bool {
+        matches!(self.spec.work, Work::Cloud)
+    }
+}
+
+/// The robot at the moment that a plan arrives.
+pub struct Circumstances<'a> {
+    pub abilities: Abilities<'a>,
+    /// `None` if the map is not known.
+    pub rooms: Option<&'a [Room]>,
+    pub now: WallMs,
+    /// How late a scheduled step may be.
+    pub resume_window_ms: u64,
+    /// The stamp of the newest command to move or to stop.
+    pub newest_body_command: Option<WallMs>,
+    pub workflows_in_memory: usize,
+    pub unfinished_workflows: usize,
+    pub has_backlog: bool,
+    pub storage: Result<(), Rejection>,
+}
+
+/// What this robot can do, and may.
+#[derive(Clone, Copy)]
+pub struct Abilities<'a> {
+    pub mode: Mode,
+    /// `None` if DeviceAgent does not list its methods.
+    pub methods: Option<&'a [String]>,
+}
+
+impl Abilities<'_> {
+    pub fn has_method(self, method: &str) -> bool {
+        !method.is_empty()
+            && self.methods.is_none_or(|methods| methods.iter().any(|name| name == method))
+    }
+
+    /// The robot has the step's methods, and the mode allows them.
+    pub fn check(self, spec: &StepSpec) -> Result<(), Rejection> {
+        for capability in spec.capabilities().filter(|capability| !capability.safety_stop) {
+            let name = &capability.name;
+            if !self.has_method(&capability.device_method) {
+                let detail = format!("capability: this robot has no method for {name}");
+                return Err(Rejection::new(ReasonCode::UNKNOWN_CAPABILITY, detail));
+            }
+            if !self.mode.allows(capability) {
+                let detail = format!("capability: policy.mode does not allow {name}");
+                return Err(Rejection::new(ReasonCode::MODE_RESTRICTED, detail));
+            }
+        }
+        Ok(())
+    }
+}

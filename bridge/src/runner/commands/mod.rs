@@ -1,0 +1,354 @@
+//! The cloud's commands. Each decides its changes from the facts, and none is ever undone: the
+//! half that stops something is applied at once, and the half that starts something when its commit
+//! has succeeded.
+
+mod apply;
+mod cancel;
+mod control;
+mod pause;
+mod pending;
+mod plan;
+mod receipts;
+mod resume;
+mod speaker;
+
+pub use apply::apply;
+
+use self::pending::{PendingChanges, Scope};
+use self::receipts::Receipts;
+use super::environment::{Environment, Urgency};
+use super::model::{
+    CallId, Change, CommandKind, CommitId, Workflow, WorkflowKey, WorkflowName, Workflows,
+};
+use super::persist::{Records, Remembered};
+use super::uplink::{Origin, Uplink};
+use crate::admission::{CheckedPlan, check_form};
+use crate::contract::{CloudMessage, Control, Plan, ReasonCode, ReceiptStatus, Rejection, limits};
+use crate::store::Storage;
+
+#[derive(PartialEq)]
+pub enum Command {
+    Plan(Box<Plan>),
+    Control(CommandKind, Control),
+}
+
+/// What a command is decided on. It includes the changes of earlier commands that are still waiting
+/// for their commit.
+struct Situation<'a> {
+    name: &'a WorkflowName,
+    /// `None` if the id is new.
+    workflow: Option<&'a Workflow>,
+    all: &'a Workflows,
+    workflows_in_memory: usize,
+    has_backlog: bool,
+    env: &'a Environment,
+}
+
+struct Decision {
+    verdict: Result<ReceiptStatus, Rejection>,
+    /// The stopping half. It stands whatever becomes of the commit.
+    at_once: Vec<Change>,
+    /// The starting half.
+    on_commit: Vec<Change>,
+}
+
+impl Decision {
+    fn unchanged(verdict: Result<ReceiptStatus, Rejection>) -> Self {
+        Self { verdict, at_once: Vec::new(), on_commit: Vec::new() }
+    }
+
+    fn accepted(at_once: Vec<Change>, on_commit: Vec<Change>) -> Self {
+        Self { verdict: Ok(ReceiptStatus::Accepted), at_once, on_commit }
+    }
+
+    fn duplicate() -> Self {
+        Self::unchanged(Ok(ReceiptStatus::Duplicate))
+    }
+}
+
+/// A command whose form is right.
+#[derive(Clone)]
+enum Request<'a> {
+    Plan(Box<CheckedPlan>),
+    Control(CommandKind, &'a Control),
+}
+
+/// Everything that a command may concern.
+pub struct Scene<'a> {
+    pub workflows: &'a mut Workflows,
+    pub records: &'a mut Records,
+    pub uplink: &'a mut Uplink,
+    pub env: &'a mut Environment,
+    pub storage: &'a dyn Storage,
+}
+
+pub struct Commands {
+    pending: PendingChanges,
+    receipts: Receipts,
+    awaiting_context: Option<PlanAwaitingContext>,
+    nonce: u64,
+    keys_made: u64,
+}
+
+/// A plan that was refused on a context that may be old: a room may have been added, or a patrol
+/// have ended. It is decided again on a fresh one.
+struct PlanAwaitingContext {
+    origin: Origin,
+    command: Command,
+    rejection: Rejection,
+    context_from: CallId,
+}
+
+impl Command {
+    /// Gives back a message that is no command.
+    pub fn from_message(message: CloudMessage) -> Result<Self, Box<CloudMessage>> {
+        Ok(match message {
+            CloudMessage::DeviceTaskRequests(plan) => Self::Plan(plan),
+            CloudMessage::CancelWorkflow(control) => Self::Control(CommandKind::Cancel, control),
+            CloudMessage::PauseWorkflow(control) => Self::Control(CommandKind::Pause, control),
+            CloudMessage::ResumeWorkflow(control) => Self::Control(CommandKind::Resume, control),
+            CloudMessage::SpeakerUpdate(control) => {
+                Self::Control(CommandKind::SpeakerUpdate, control)
+            }
+            other => return Err(Box::new(other)),
+        })
+    }
+
+    fn origin(&self, ticket: Option<u64>) -> Origin {
+        let (request_id, workflow_id) = match self {
+            Self::Plan(plan) => (plan.request_id.as_deref(), plan.workflow_id()),
+            Self::Control(_, control) => {
+                (control.request_id.as_deref(), Some(control.cloud_workflow_id.as_str()))
+            }
+        };
+        let echo =
+            |id: Option<&str>| id.filter(|id| id.len() <= limits::ID_BYTES).map(str::to_owned);
+        Origin { ticket, request_id: echo(request_id), workflow_id: echo(workflow_id) }
+    }
+}
+
+impl Request<'_> {
+    fn is_stop(&self) -> bool {
+        match self {
+            Self::Plan(plan) => plan.is_stop(),
+            Self::Control(kind, _) => kind.is_stop(),
+        }
+    }
+
+    fn decide(self, situation: &Situation<'_>) -> Decision {
+        let decided = match self {
+            Self::Plan(plan) => plan::decide(*plan, situation),
+            Self::Control(CommandKind::Cancel, control) => cancel::decide(control, situation),
+            Self::Control(CommandKind::Pause, control) => pause::decide(control, situation),
+            Self::Control(CommandKind::Resume, control) => resume::decide(control, situation),
+            Self::Control(CommandKind::SpeakerUpdate, control) => {
+                speaker::decide(control, situation)
+            }
+        };
+        decided.unwrap_or_else(|rejection| Decision::unchanged(Err(rejection)))
+    }
+}
+
+impl Commands {
+    pub fn new(nonce: u64) -> Self {
+        Self {
+            pending: PendingChanges::default(),
+            receipts: Receipts::default(),
+            awaiting_context: None,
+            nonce,
+            keys_made: 0,
+        }
+    }
+
+    /// What the next commit must store, besides the workflows.
+    pub fn pending_changes(&self) -> impl Iterator<Item = &Change> {
+        self.pending.changes()
+    }
+
+    pub fn take(&mut self, command: Command, ticket: Option<u64>, scene: &mut Scene<'_>) {
+        let origin = command.origin(ticket);
+        if let Some(awaiting) = &self.awaiting_context
+            && awaiting.command == command
+            && awaiting.origin.ticket.or(ticket).is_none()
+        {
+            return;
+        }
+        // Any later command answers the waiting plan first, so that it never overtakes a stop.
+        if let Some(PlanAwaitingContext { origin, rejection, .. }) = self.awaiting_context.take() {
+            scene.uplink.reject(origin, &rejection, scene.env);
+        }
+        match self.carry_out(&command, &origin, scene) {
+            Err(rejection) if may_rest_on_old_context(&command, &rejection, scene) => {
+                let context_from = scene.env.device.calls.next_id();
+                scene.env.device.want_context(context_from, scene.env.clock.now);
+                self.awaiting_context =
+                    Some(PlanAwaitingContext { origin, command, rejection, context_from });
+            }
+            Err(rejection) => scene.uplink.reject(origin, &rejection, scene.env),
+            Ok(()) => {}
+        }
+    }
+
+    pub fn retry_awaiting_plan(&mut self, scene: &mut Scene<'_>) {
+        let device = &scene.env.device;
+        let is_due = |plan: &mut PlanAwaitingContext| {
+            device.has_context(plan.context_from) || !device.is_connected()
+        };
+        if let Some(PlanAwaitingContext { origin, command, .. }) =
+            self.awaiting_context.take_if(is_due)
+            && let Err(rejection) = self.carry_out(&command, &origin, scene)
+        {
+            scene.uplink.reject(origin, &rejection, scene.env);
+        }
+    }
+
+    /// Decides a command and puts its changes under way. The receipt of a rejection is the caller's.
+    fn carry_out(
+        &mut self,
+        command: &Command,
+        origin: &Origin,
+        scene: &mut Scene<'_>,
+    ) -> Result<(), Rejection> {
+        let (request, id) = match command {
+            Command::Control(kind, control) => {
+                (Request::Control(*kind, control), control.cloud_workflow_id.as_str())
+            }
+            Command::Plan(plan) => {
+                let checked = check_form(plan, &scene.env.catalog)?;
+                let Some(id) = plan.workflow_id().filter(|_| !checked.has_nothing_to_do()) else {
+                    scene.uplink.accept(origin.clone(), ReceiptStatus::Accepted);
+                    return Ok(());
+                };
+                (Request::Plan(Box::new(checked)), id)
+            }
+        };
+        let remembered = self.recall(id, &request, scene)?;
+        let name = self.name_for(id, remembered.as_ref(), scene.workflows);
+        let (decision, rests_on) = self.decide(request, &name, remembered.as_ref(), scene);
+        if !decision.on_commit.is_empty() {
+            self.pending.require_room()?;
+        }
+
+        let Scene { workflows, records, uplink, env, .. } = scene;
+        let changes = || decision.at_once.iter().chain(&decision.on_commit);
+        if let Some(remembered) = remembered
+            && changes().any(|change| change.workflow().is_some())
+        {
+            workflows.live.push(records.revive(remembered, &mut env.writes));
+        }
+        if changes().next().is_some() {
+            env.writes.want(Urgency::Now, env.clock.now);
+        }
+        for change in decision.at_once {
+            self.pending.apply_at_once(change, workflows, env);
+        }
+        for change in decision.on_commit {
+            self.pending.apply_on_commit(change, env.writes.next_commit());
+        }
+        self.pending.mark_awaiting(workflows);
+        self.receipts.answer(origin.clone(), decision.verdict?, rests_on, uplink, env);
+        Ok(())
+    }
+
+    /// Looks among the finished workflows. Without a store that answers, only a cancel or a safety
+    /// stop can treat an id as new.
+    fn recall(
+        &self,
+        id: &str,
+        request: &Request<'_>,
+        scene: &mut Scene<'_>,
+    ) -> Result<Option<Remembered>, Rejection> {
+        if scene.workflows.find(id).is_some() || self.pending.name_of(id).is_some() {
+            return Ok(None);
+        }
+        let needs_no_workflow =
+            request.is_stop() && !matches!(request, Request::Control(CommandKind::Pause, _));
+        match scene.records.recall(id, scene.env, scene.storage) {
+            Ok(remembered) => Ok(remembered),
+            Err(_) if needs_no_workflow => Ok(None),
+            Err(error) => Err(Rejection::new(ReasonCode::STORAGE_UNAVAILABLE, error)),
+        }
+    }
+
+    fn name_for(
+        &mut self,
+        id: &str,
+        remembered: Option<&Remembered>,
+        all: &Workflows,
+    ) -> WorkflowName {
+        let known = all.find(id).or(remembered.map(|remembered| &remembered.workflow));
+        known.map(Workflow::name).or_else(|| self.pending.name_of(id).cloned()).unwrap_or_else(
+            || {
+                self.keys_made += 1;
+                let key = WorkflowKey(format!("{:016x}{:x}", self.nonce, self.keys_made));
+                WorkflowName { id: id.to_owned(), key }
+            },
+        )
+    }
+
+    /// Also gives the commit without which the verdict would be untrue, if there is one.
+    fn decide(
+        &self,
+        request: Request<'_>,
+        name: &WorkflowName,
+        remembered: Option<&Remembered>,
+        scene: &Scene<'_>,
+    ) -> (Decision, Option<CommitId>) {
+        let env = &*scene.env;
+        // A stop must not count on another workflow's change, which may never come into force.
+        let scope = if request.is_stop() { Scope::OwnWorkflow } else { Scope::AllWorkflows };
+        let decide_through = |request: Request<'_>, last_commit| {
+            let all = self.pending.project(scene.workflows, name, scope, last_commit, env);
+            request.decide(&Situation {
+                name,
+                workflow: all.find(&name.id).or(remembered.map(|remembered| &remembered.workflow)),
+                all: &all,
+                workflows_in_memory: scene.workflows.live.len(),
+                has_backlog: scene.uplink.outbox.has_backlog(),
+                env,
+            })
+        };
+        let next_commit = env.writes.next_commit();
+        let again = self.pending.name_of(&name.id).map(|_| request.clone());
+        let decision = decide_through(request, next_commit);
+        if !decision.on_commit.is_empty() {
+            return (decision, Some(next_commit));
+        }
+        let (Some(again), Ok(status)) = (again, &decision.verdict) else { return (decision, None) };
+        // A repeat of a waiting command, or a pause of a waiting plan, shares that command's fate.
+        let stands_through = |last_commit| match decide_through(again.clone(), last_commit).verdict
+        {
+            Ok(earlier) => {
+                earlier == ReceiptStatus::Duplicate || *status == ReceiptStatus::Accepted
+            }
+            Err(_) => false,
+        };
+        let in_flight = CommitId(next_commit.0 - 1);
+        let rests_on = if stands_through(CommitId::default()) {
+            None
+        } else if stands_through(in_flight) {
+            Some(in_flight)
+        } else {
+            Some(next_commit)
+        };
+        (decision, rests_on)
+    }
+
+    /// For a stop that no command brought.
+    pub fn stop_at_once(&mut self, change: Change, all: &mut Workflows, env: &Environment) {
+        self.pending.apply_at_once(change, all, env);
+    }
+
+    pub fn end_commit(&mut self, all: &mut Workflows, uplink: &mut Uplink, env: &Environment) {
+        self.pending.end_commit(all, env);
+        self.receipts.end_commit(uplink, env);
+    }
+}
+
+fn may_rest_on_old_context(command: &Command, rejection: &Rejection, scene: &Scene<'_>) -> bool {
+    let may_have_ended = [ReasonCode::OWNER_MISMATCH, ReasonCode::BUSY].contains(&rejection.code)
+        && scene.workflows.live.iter().any(Workflow::is_closed);
+    matches!(command, Command::Plan(_))
+        && scene.env.device.context_polled_at().is_some()
+        && (rejection.code == ReasonCode::POSITION_NOT_FOUND || may_have_ended)
+}

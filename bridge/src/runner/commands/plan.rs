@@ -1,0 +1,178 @@
+//! `device_task_requests`: a new workflow, an extension, a replan, results, or a safety stop.
+
+use super::apply::apply_edit;
+use super::{Decision, Situation};
+use crate::admission::{
+    Admitted, CheckedPlan, Circumstances, KnownStep, KnownWorkflow, Standing, admit,
+};
+use crate::contract::Rejection;
+use crate::runner::model::{
+    Addition, AdditionKind, BodyCommand, Change, Edit, Outcome, Reason, Remains, Step, StepId,
+    StepOutcome, StepPhase, Workflow, WorkflowPhase,
+};
+use crate::runner::reconcile;
+use crate::runner::rules::{authority, start};
+
+pub fn decide(plan: CheckedPlan, situation: &Situation<'_>) -> Result<Decision, Rejection> {
+    let blank = Workflow::new(situation.name.clone());
+    let workflow = situation.workflow.unwrap_or(&blank);
+    let known = situation.workflow.map(as_known).unwrap_or_default();
+    let check_speakers = |admitted: &Admitted| {
+        authority::check_plan(admitted, workflow, situation.all, situation.env)
+    };
+    Ok(match admit(plan, &known, &circumstances(situation), check_speakers)? {
+        Some(admitted) => changes(admitted, workflow, situation),
+        None => Decision::duplicate(),
+    })
+}
+
+fn changes(admitted: Admitted, workflow: &Workflow, situation: &Situation<'_>) -> Decision {
+    let (is_stop, takes_body) = (admitted.is_stop, admitted.takes_body);
+    let (is_replan, issued_at) = (admitted.plan.is_replan, admitted.plan.issued_at);
+    let edit = |edit| Change::Edit(situation.name.clone(), edit);
+    let (mut at_once, mut on_commit) = (Vec::new(), Vec::new());
+
+    if is_replan {
+        let retired = admitted.new.retired.iter().map(|place| StepId(*place));
+        let steps = retired.filter(|id| !workflow[*id].spec.is_compensation).collect();
+        at_once.push(edit(Edit::Retire { steps, first_new: StepId(workflow.places().len()) }));
+        if admitted.new.drafts.iter().all(|draft| draft.spec.is_compensation) {
+            at_once.push(edit(Edit::Cancel { reason: Reason::Replanned, compensate: false }));
+        }
+    }
+    let mut addition = addition(admitted, workflow, situation);
+    let is_immediate = |(_, step): &(StepId, Step)| step.spec.is_immediate_stop();
+    let has_immediate_stop = addition.steps.iter().any(is_immediate);
+    // A stop sent by itself under a running workflow's id is meant for that workflow too.
+    let spares_own = !is_stop || situation.workflow.is_none_or(Workflow::is_closed);
+    for (_, step) in addition.steps.iter().filter(|step| is_immediate(step)) {
+        let spared = spares_own.then(|| situation.name.key.clone());
+        at_once.push(Change::SafetyStop {
+            stop: step.spec.clone(),
+            speaker: step.speaker.clone(),
+            spared,
+        });
+    }
+    if let Some(issued_at) = issued_at {
+        let note = Change::NoteBodyCommand(BodyCommand { issued_at, came_at: addition.at });
+        if has_immediate_stop {
+            at_once.push(note);
+        } else if takes_body {
+            on_commit.push(note);
+        }
+    }
+    if is_stop {
+        at_once.push(edit(Edit::Add(addition)));
+        return Decision::accepted(at_once, on_commit);
+    }
+    if has_immediate_stop {
+        let stops = addition.steps.extract_if(.., |step| is_immediate(step)).collect();
+        at_once.push(edit(Edit::Add(Addition::of(AdditionKind::Stops, stops, addition.at))));
+    }
+    if at_once.is_empty() {
+        intend_first_steps(&mut addition, workflow, situation);
+    }
+    on_commit.push(edit(Edit::Add(addition)));
+    if takes_body {
+        on_commit.push(Change::TakeBody(situation.name.key.clone()));
+    }
+    Decision::accepted(at_once, on_commit)
+}
+
+fn addition(admitted: Admitted, workflow: &Workflow, situation: &Situation<'_>) -> Box<Addition> {
+    let Admitted { plan, new, is_stop, .. } = admitted;
+    let (now, first_new) = (situation.env.clock.now, workflow.places().len());
+    let kind = if is_stop {
+        AdditionKind::Stops
+    } else if plan.is_replan {
+        AdditionKind::Replan
+    } else if plan.has_steps {
+        AdditionKind::Steps
+    } else {
+        AdditionKind::NoSteps
+    };
+    let steps = new.drafts.into_iter().map(|draft| Step::new(draft.spec, draft.speaker, now));
+    let mut addition = Addition::of(kind, (first_new..).map(StepId).zip(steps).collect(), now);
+    for result in new.results {
+        let Some(index) = result.place.checked_sub(first_new) else {
+            addition.results.push((StepId(result.place), result.value));
+            continue;
+        };
+        let (_, step) = &mut addition.steps[index];
+        step.result = result.value;
+        if !result.was_announced {
+            let outcome = StepOutcome::Completed;
+            step.phase = StepPhase::Done { outcome, task_id: None, remains: Remains::Nothing };
+        }
+    }
+    let retired = new.retired.into_iter().map(StepId);
+    addition.retired_compensation =
+        retired.filter(|id| workflow[*id].spec.is_compensation).collect();
+    // Whoever stops a workflow does not come to own it.
+    if !is_stop || situation.workflow.is_none() {
+        addition.owner = plan.owner;
+    }
+    addition.plan_id = plan.plan_id;
+    addition.issued_at = plan.issued_at;
+    addition
+}
+
+/// A step that could be sent now gets its intent in the plan's own commit, which saves a sync. Its
+/// gates are checked again before it is sent.
+fn intend_first_steps(
+    addition: &mut Box<Addition>,
+    workflow: &Workflow,
+    situation: &Situation<'_>,
+) {
+    let Situation { all, env, .. } = situation;
+    let mut extended = workflow.clone();
+    apply_edit(&Edit::Add(addition.clone()), &mut extended, env);
+    let is_ready = |(index, (id, _)): (usize, &(StepId, Step))| {
+        Some((index, *id, start::ready_to_submit(&extended, &extended[*id], all, env)?))
+    };
+    let ready: Vec<_> = addition.steps.iter().enumerate().filter_map(is_ready).collect();
+    for (index, id, ops) in ready {
+        reconcile::intend(&mut extended, id, ops, env);
+        addition.steps[index].1 = extended[id].clone();
+    }
+}
+
+fn as_known(workflow: &Workflow) -> KnownWorkflow<'_> {
+    let steps = workflow.places().iter().map(|place| {
+        place.as_ref().map(|step| KnownStep {
+            spec: &step.spec,
+            state: step.state(),
+            is_retired: step.is_retired,
+            awaits_its_time: step.awaits_its_time(),
+            result: &step.result,
+        })
+    });
+    let head = workflow.head();
+    KnownWorkflow {
+        standing: match workflow.phase() {
+            WorkflowPhase::Open(_) => Standing::Open,
+            WorkflowPhase::Closed(Outcome::Completed) => Standing::Completed,
+            WorkflowPhase::Ending(_) | WorkflowPhase::Closed(_) => Standing::Ended,
+        },
+        steps: steps.collect(),
+        plan_ids: &head.plan_ids,
+        newest_plan: head.commands.newest_plan,
+        newest_replan: head.commands.newest_replan,
+    }
+}
+
+fn circumstances<'a>(situation: &Situation<'a>) -> Circumstances<'a> {
+    let Situation { all, env, .. } = situation;
+    let resume_window_ms = env.config.resume_window_ms;
+    Circumstances {
+        abilities: env.abilities(),
+        rooms: env.rooms(),
+        now: env.clock.wall,
+        resume_window_ms,
+        newest_body_command: all.newest_body_command(env.clock.now, resume_window_ms),
+        workflows_in_memory: situation.workflows_in_memory,
+        unfinished_workflows: all.unfinished().count(),
+        has_backlog: situation.has_backlog,
+        storage: env.writes.require_storage(),
+    }
+}

@@ -1,0 +1,23 @@
+//! `resume_workflow`. It takes effect once it is stored.
+
+use super::{Decision, Situation, control};
+use crate::contract::{Control, Rejection};
+use crate::runner::model::{CommandKind, Edit};
+
+pub fn decide(command: &Control, situation: &Situation<'_>) -> Result<Decision, Rejection> {
+    let note = control::note(CommandKind::Resume, command);
+    let workflow = situation.workflow.ok_or_else(control::unknown_workflow)?;
+    if workflow.head().commands.has(&note) {
+        return Ok(Decision::duplicate());
+    }
+    if !workflow.is_open() {
+        return Err(control::workflow_closed());
+    }
+    control::check(&note, command, workflow, situation)?;
+    if !workflow.is_paused() && workflow.hold_reason().is_none() && note.digest.is_none() {
+        return Ok(Decision::duplicate());
+    }
+    situation.env.writes.require_storage()?;
+    let resume = Edit::Resume { at: situation.env.clock.now };
+    Ok(Decision::accepted(Vec::new(), control::edits(situation, [resume, Edit::NoteCommand(note)])))
+}

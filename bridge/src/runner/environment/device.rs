@@ -1,0 +1,190 @@
+//! The connection to DeviceAgent, and what DeviceAgent has said of itself and of the robot.
+
+use super::calls::{Calls, Priority, Purpose};
+use crate::context::Context;
+use crate::contract::{CallArgs, DeviceInfo};
+use crate::runner::model::CallId;
+use crate::time::BootMs;
+
+pub struct Device {
+    pub calls: Calls,
+    connection: Connection,
+    /// The latest answer to `getInfo`, kept while DeviceAgent is away.
+    info: DeviceInfo,
+    context: Context,
+}
+
+enum Connection {
+    /// No attempt to connect has ended yet.
+    Untried,
+    Away,
+    Open(Session),
+}
+
+struct Session {
+    opened_at: BootMs,
+    has_info: bool,
+    feed: ContextFeed,
+    context_asked_at: BootMs,
+    /// `listTasks` is owed from this time on.
+    list_at: Option<BootMs>,
+}
+
+/// How the context comes. It is at least as new as the answers to the calls before `before`.
+#[derive(Clone, Copy)]
+enum ContextFeed {
+    NoneYet,
+    Polled { before: CallId },
+    Pushed { before: CallId },
+}
+
+impl Device {
+    pub fn new(first_call: CallId, call_timeout_ms: u64) -> Self {
+        Self {
+            calls: Calls::new(first_call, call_timeout_ms),
+            connection: Connection::Untried,
+            info: DeviceInfo::default(),
+            context: Context::default(),
+        }
+    }
+
+    pub fn connect(&mut self, now: BootMs) {
+        self.connection = Connection::Open(Session {
+            opened_at: now,
+            has_info: false,
+            feed: ContextFeed::NoneYet,
+            context_asked_at: now,
+            list_at: None,
+        });
+        self.ask(CallArgs::GetInfo {}, Purpose::Info, now);
+        self.want_context(self.calls.next_id(), now);
+        self.ask(CallArgs::ListTasks {}, Purpose::List, now);
+    }
+
+    pub fn disconnect(&mut self) {
+        self.connection = Connection::Away;
+        self.calls.forget_all();
+        self.context.orphan();
+    }
+
+    pub fn ask(&mut self, args: CallArgs, purpose: Purpose, now: BootMs) -> CallId {
+        self.calls.make(args, purpose, Priority::Ordinary, now)
+    }
+
+    pub fn connected_at(&self) -> Option<BootMs> {
+        self.session().map(|session| session.opened_at)
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.session().is_some()
+    }
+
+    /// It has been tried, and is not there.
+    pub fn is_away(&self) -> bool {
+        matches!(self.connection, Connection::Away)
+    }
+
+    /// DeviceAgent has said what it is and what it sees, or has failed to.
+    pub fn is_ready(&self) -> bool {
+        self.has_info() && !matches!(self.feed(), ContextFeed::NoneYet)
+    }
+
+    pub fn has_info(&self) -> bool {
+        self.session().is_some_and(|session| session.has_info)
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    pub fn set_info(&mut self, info: DeviceInfo) {
+        self.info = info;
+        if let Connection::Open(session) = &mut self.connection {
+            session.has_info = true;
+        }
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub fn pushes_context(&self) -> bool {
+        matches!(self.feed(), ContextFeed::Pushed { .. })
+    }
+
+    /// Whether the context is as new as the answer to call `from` would be.
+    pub fn has_context(&self, from: CallId) -> bool {
+        self.pushes_context() || self.is_context_newer_than(from)
+    }
+
+    pub fn is_context_newer_than(&self, call: CallId) -> bool {
+        match self.feed() {
+            ContextFeed::NoneYet => false,
+            ContextFeed::Polled { before } | ContextFeed::Pushed { before } => call < before,
+        }
+    }
+
+    /// When the context was last asked for, if it comes only when it is asked for.
+    pub fn context_polled_at(&self) -> Option<BootMs> {
+        let session = self.session()?;
+        (!self.pushes_context()).then_some(session.context_asked_at)
+    }
+
+    /// Makes sure that a context as new as the answer to call `from` is here or on its way.
+    pub fn want_context(&mut self, from: CallId, now: BootMs) {
+        if self.has_context(from) || self.calls.is_asking(&Purpose::Context, from) {
+            return;
+        }
+        if let Connection::Open(session) = &mut self.connection {
+            session.context_asked_at = now;
+            self.ask(CallArgs::GetPlanningContext {}, Purpose::Context, now);
+        }
+    }
+
+    /// `answers` is absent for a push. `context` is absent if the call failed.
+    pub fn set_context(&mut self, context: Option<Context>, answers: Option<CallId>) {
+        match context {
+            Some(context) => self.context = context,
+            None => self.context.orphan(),
+        }
+        let feed = match answers {
+            None => ContextFeed::Pushed { before: self.calls.next_id() },
+            Some(call) if self.pushes_context() => ContextFeed::Pushed { before: call.next() },
+            Some(call) => ContextFeed::Polled { before: call.next() },
+        };
+        if let Connection::Open(session) = &mut self.connection {
+            session.feed = feed;
+        }
+    }
+
+    /// Does nothing if a list is owed already, or while DeviceAgent is away: each connection
+    /// begins with one.
+    pub fn want_task_list(&mut self, at: BootMs) {
+        if let Connection::Open(session) = &mut self.connection {
+            session.list_at.get_or_insert(at);
+        }
+    }
+
+    pub fn task_list_due_at(&self) -> Option<BootMs> {
+        self.session()?.list_at
+    }
+
+    pub fn list_tasks_if_due(&mut self, now: BootMs) {
+        if let Connection::Open(session) = &mut self.connection
+            && session.list_at.take_if(|at| *at <= now).is_some()
+        {
+            self.ask(CallArgs::ListTasks {}, Purpose::List, now);
+        }
+    }
+
+    fn session(&self) -> Option<&Session> {
+        match &self.connection {
+            Connection::Open(session) => Some(session),
+            Connection::Untried | Connection::Away => None,
+        }
+    }
+
+    fn feed(&self) -> ContextFeed {
+        self.session().map_or(ContextFeed::NoneYet, |session| session.feed)
+    }
+}

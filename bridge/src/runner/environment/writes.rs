@@ -1,0 +1,157 @@
+//! What is still to be written, and which commit will write it. One commit is in flight at most.
+
+use std::mem;
+use std::sync::Arc;
+
+use crate::contract::{ReasonCode, Rejection};
+use crate::runner::model::CommitId;
+use crate::store::{Batch, Changes, Key, Storage, StoreError};
+use crate::time::BootMs;
+
+/// Lets a task's start share a commit with its end, if that follows at once.
+const SOON_MS: u64 = 5;
+const LAZY_MS: u64 = 1_000;
+const LAZY_CHANGES: usize = 2_048;
+const RETRY_MS: u64 = 1_000;
+const RETRY_MAX_MS: u64 = 16_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Urgency {
+    Now,
+    Soon,
+    /// Losing it would only repeat harmless work, so it needs no sync.
+    Lazy,
+}
+
+#[derive(Default)]
+pub struct WriteBuffer {
+    unwritten: Changes,
+    needs_sync: bool,
+    due_at: Option<BootMs>,
+    in_flight: Option<Changes>,
+    last_issued: CommitId,
+    last_durable: CommitId,
+    /// How many commits in a row have failed, and why the last one did.
+    failure: Option<(u32, StoreError)>,
+    damage: Option<String>,
+}
+
+impl WriteBuffer {
+    pub fn without_store() -> Self {
+        let error = StoreError::Unavailable("the store cannot be opened".to_owned());
+        Self { failure: Some((0, error)), ..Self::default() }
+    }
+
+    pub fn put(&mut self, key: Key, value: Arc<[u8]>) {
+        self.unwritten.insert(key, Some(value));
+    }
+
+    pub fn delete(&mut self, key: Key) {
+        self.unwritten.insert(key, None);
+    }
+
+    pub fn is_being_deleted(&self, key: &[u8]) -> bool {
+        self.buffered(key) == Some(&None)
+    }
+
+    /// The value that `key` will have once everything is written.
+    pub fn get(
+        &mut self,
+        key: &[u8],
+        storage: &dyn Storage,
+    ) -> Result<Option<Arc<[u8]>>, StoreError> {
+        match self.buffered(key) {
+            Some(value) => Ok(value.clone()),
+            None => storage.get(key).inspect_err(|error| self.note_damage(error)),
+        }
+    }
+
+    fn buffered(&self, key: &[u8]) -> Option<&Option<Arc<[u8]>>> {
+        self.unwritten.get(key).or_else(|| self.in_flight.as_ref()?.get(key))
+    }
+
+    pub fn note_damage(&mut self, error: &StoreError) {
+        if let StoreError::Damaged(cause) = error {
+            self.damage = Some(cause.clone());
+        }
+    }
+
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.as_deref()
+    }
+
+    /// Why the last commit failed.
+    pub fn error(&self) -> Option<&StoreError> {
+        self.failure.as_ref().map(|(_, error)| error)
+    }
+
+    pub fn require_storage(&self) -> Result<(), Rejection> {
+        match self.error() {
+            Some(error) => Err(Rejection::new(ReasonCode::STORAGE_UNAVAILABLE, error)),
+            None => Ok(()),
+        }
+    }
+
+    /// The commit that will store whatever changes now.
+    pub fn next_commit(&self) -> CommitId {
+        CommitId(self.last_issued.0 + 1)
+    }
+
+    pub fn want(&mut self, urgency: Urgency, now: BootMs) -> CommitId {
+        self.needs_sync |= urgency != Urgency::Lazy;
+        let due_at = match urgency {
+            Urgency::Soon => now + SOON_MS,
+            Urgency::Lazy if self.unwritten.len() < LAZY_CHANGES => now + LAZY_MS,
+            _ => now,
+        };
+        self.due_at = match self.due_at {
+            // After a failure the retry's own time stands.
+            Some(retry_at) if self.failure.is_some() => Some(retry_at),
+            Some(earlier) => Some(earlier.min(due_at)),
+            None => Some(due_at),
+        };
+        self.next_commit()
+    }
+
+    /// The commit after which every change that needs a sync has had one.
+    pub fn last_needed(&self) -> CommitId {
+        if self.needs_sync { self.next_commit() } else { self.last_issued }
+    }
+
+    pub fn hurry(&mut self) {
+        self.due_at = self.due_at.map(|_| BootMs(0));
+    }
+
+    pub fn is_durable(&self, commit: CommitId) -> bool {
+        commit <= self.last_durable
+    }
+
+    pub fn deadline(&self) -> Option<BootMs> {
+        self.due_at.filter(|_| self.in_flight.is_none())
+    }
+
+    pub fn begin_commit(&mut self) -> Batch {
+        let changes = mem::take(&mut self.unwritten);
+        self.in_flight = Some(changes.clone());
+        self.last_issued = self.next_commit();
+        self.due_at = None;
+        Batch { changes, sync: mem::take(&mut self.needs_sync) }
+    }
+
+    /// A batch that failed is written again with the next one.
+    pub fn end_commit(&mut self, outcome: Result<(), StoreError>, now: BootMs) {
+        let written = self.in_flight.take().unwrap_or_default();
+        let Err(error) = outcome else {
+            self.last_durable = self.last_issued;
+            self.failure = None;
+            return;
+        };
+        let newer = mem::replace(&mut self.unwritten, written);
+        self.unwritten.extend(newer);
+        self.needs_sync = true;
+        let earlier_failures = self.failure.as_ref().map_or(0, |(count, _)| *count);
+        self.due_at = Some(now + (RETRY_MS << earlier_failures.min(8)).min(RETRY_MAX_MS));
+        self.note_damage(&error);
+        self.failure = Some((earlier_failures.saturating_add(1), error));
+    }
+}

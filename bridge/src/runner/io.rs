@@ -1,0 +1,115 @@
+//! The one way into the runner and the one way out. Both can be serialised, so a run can be saved
+//! and played again.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Now;
+use super::model::CallId;
+use crate::contract::{CallArgs, DeviceLine, Receipt, Rejection};
+use crate::store::{Batch, StoreError};
+
+/// All that has happened since the last turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    /// The time.
+    pub now: Now,
+    /// In the order in which they happened. There are none if only a deadline has passed.
+    pub inputs: Vec<Input>,
+    /// Messages for the cloud are given until they have filled this many bytes.
+    pub link_room: usize,
+}
+
+impl Turn {
+    /// For a link that takes any number of messages.
+    pub fn new(now: Now, inputs: Vec<Input>) -> Self {
+        Self { now, inputs, link_room: usize::MAX }
+    }
+}
+
+/// Something that happened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// The link is up: `hello` is owed, and every unacknowledged event again.
+    CloudConnected,
+    /// The link is down.
+    CloudDisconnected,
+    /// A text message from the cloud.
+    CloudText(String),
+    /// A message that the link could not deliver as text.
+    CloudUnreadable(Rejection),
+    /// The link knows that the cloud has the events with these fingerprints.
+    Acks(Vec<String>),
+    /// A command that came another way than the link.
+    HandOver {
+        /// Its [`Output::HandOverReceipt`] has the same.
+        ticket: u64,
+        /// The command.
+        text: String,
+    },
+    /// DeviceAgent is there. It may be a new one, so every task is looked for again.
+    DeviceConnected,
+    /// DeviceAgent has gone, or could not be reached. Calls in flight will get no reply.
+    DeviceDisconnected,
+    /// A reply, an event or a context from DeviceAgent.
+    DeviceLine(DeviceLine),
+    /// Something from DeviceAgent that could not be read. Time-outs and polls make up for it.
+    DeviceUnreadable,
+    /// A call broke in a way that leaves open whether it ran.
+    ReplyLost(CallId),
+    /// The last [`Output::Commit`] was written, or was not.
+    Committed(Result<(), StoreError>),
+    /// From now on nothing new starts, and every change is written at once.
+    Shutdown,
+}
+
+/// Something to do. A turn gives them in the order of these variants.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
+    /// An earlier call must not be made, if it has not been yet.
+    Withdraw(CallId),
+    /// A call to DeviceAgent.
+    Call(Call),
+    /// To be written to the storage that the runner reads, and answered with [`Input::Committed`].
+    Commit(Batch),
+    /// A message for the cloud.
+    Upstream(Outgoing),
+    /// The answer to an [`Input::HandOver`].
+    HandOverReceipt {
+        /// The command's.
+        ticket: u64,
+        /// The answer.
+        receipt: Box<Receipt>,
+    },
+    /// Each new event and signal, once, whether or not the cloud is there.
+    Announce(Arc<str>),
+}
+
+impl Output {
+    pub(crate) fn is_for_device(&self) -> bool {
+        matches!(self, Self::Withdraw(_) | Self::Call(_))
+    }
+}
+
+/// A call that is due.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// Its reply echoes this.
+    pub id: CallId,
+    /// What to call.
+    pub args: CallArgs,
+    /// It must not wait behind other calls.
+    pub is_stop: bool,
+}
+
+/// A text message for the cloud.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outgoing {
+    /// The JSON.
+    pub text: String,
+    /// Set for an event or a signal, which the cloud must acknowledge.
+    pub fingerprint: Option<String>,
+}

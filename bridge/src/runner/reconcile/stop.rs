@@ -1,0 +1,152 @@
+//! Carries out the stop of one step, as `rules::stop` says. It goes on after the stop has been
+//! reported as unconfirmed.
+
+use super::follow::task_ids;
+use super::helper::{self, HelperProgress};
+use crate::contract::{CallArgs, Fields, StepState};
+use crate::runner::environment::{Environment, Priority, Purpose};
+use crate::runner::model::{
+    Attention, ContactState, Remains, Role, RunStatus, StepEvent, StepId, StepPhase, Suspension,
+    TaskSlot, Timer, Wait, Workflow,
+};
+use crate::runner::rules::stop::{self, StopMethods, Verdict};
+use crate::runner::transitions;
+
+/// Cancelling the running task first would let the one queued behind it set off.
+pub fn cancel_queued_tasks(workflow: &mut Workflow, env: &mut Environment) {
+    for id in workflow.select(|step| step.stop().is_some() && !step.history.has_started) {
+        cancel_task(workflow, id, env);
+    }
+}
+
+pub fn drive(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
+    workflow.ask_attention(Attention::OnAnyChange);
+    withdraw_unsent(workflow, id, env);
+    account_for_missing_task(workflow, id, env);
+    cancel_task(workflow, id, env);
+    let methods = run_stop_methods(workflow, id, env);
+    let step = &workflow[id];
+    let Some(stop) = step.stop() else { return };
+    match stop::verdict(step, stop, methods, env) {
+        Verdict::Confirmed => finish(workflow, id, true, env),
+        _ if step.is_stop_unconfirmed() => {}
+        Verdict::Unconfirmed => finish(workflow, id, false, env),
+        Verdict::Wait { until } => workflow.set_timer(Timer::StopDeadline, until),
+    }
+}
+
+/// Neither the step's submission nor a resume of its activity may still go out.
+fn withdraw_unsent(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
+    let step = &workflow[id];
+    if let Suspension::Resuming(resume) = &step.suspension
+        && let Some(call) = resume.open_task().and_then(|task| task.contact.submit_call)
+    {
+        env.device.calls.withdraw(call);
+    }
+    if step.suspension != Suspension::None {
+        workflow.edit(id).suspension = Suspension::None;
+    }
+    let step = &workflow[id];
+    let Some(call) = step.run().and_then(|run| run.task.contact.submit_call) else { return };
+    let never_left = env.device.calls.withdraw(call) && step.history.resends == 0;
+    if never_left && let Some(stop) = workflow.edit(id).phase.stop_mut() {
+        stop.run = None;
+    }
+}
+
+/// A task that is not on the robot has stopped, unless its submission may still arrive.
+fn account_for_missing_task(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
+    let (step, now) = (&workflow[id], env.clock.now);
+    let Some(run) = step.run() else { return };
+    if !run.task.contact.is_missing() || run.status == RunStatus::Ended {
+        return;
+    }
+    let arrives_by = stop::arrival_deadline(run, env);
+    if stop::task_in_doubt(step, env).is_none() {
+        transitions::activity::assume_left_running(workflow, id, env);
+        transitions::step::set_status(workflow, id, RunStatus::Ended, Fields::new(), now);
+    } else if now < arrives_by {
+        workflow.set_timer(Timer::LateSubmission, arrives_by);
+    } else if let Some(contact) = workflow.contact_mut(id, TaskSlot::Own) {
+        // One more look in the list decides it.
+        contact.submit_call = None;
+        contact.lose(env.device.calls.next_id());
+        workflow.touch();
+    }
+}
+
+fn cancel_task(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
+    let (step, now) = (&workflow[id], env.clock.now);
+    let Some((task_id, run)) = stop::task_to_cancel(step, env).cloned().zip(step.run()) else {
+        return;
+    };
+    let args = match step.spec.natives() {
+        [] => CallArgs::CancelTask { task_id },
+        _ => CallArgs::CancelWorkflow { task_id },
+    };
+    let purpose = Purpose::Cancel(task_ids(workflow, step, TaskSlot::Own, &run.task));
+    env.device.calls.make(args, purpose, Priority::Stop, now);
+    if let Some(contact) = workflow.contact_mut(id, TaskSlot::Own)
+        && let ContactState::Known { cancelled_at, .. } = &mut contact.state
+    {
+        *cancelled_at = Some(now);
+    }
+}
+
+fn run_stop_methods(workflow: &mut Workflow, id: StepId, env: &mut Environment) -> StopMethods {
+    let step = &workflow[id];
+    let Some(stop) = step.stop() else { return StopMethods::Completed };
+    let activities = stop::activities_to_end(step, stop, env);
+    let due_at = stop::stop_method_at(step, stop, env);
+    let mut helpers = stop.helpers.clone();
+    helpers.retain(|method| !stop::came_too_early(method, step));
+    if helpers.len() < stop.helpers.len()
+        && let Some(stop) = workflow.edit(id).phase.stop_mut()
+    {
+        stop.helpers = helpers;
+    }
+    if let Some(due_at) = due_at.filter(|due_at| env.clock.now < *due_at) {
+        workflow.set_timer(Timer::StopMethod, due_at);
+    }
+    let mut worst = StopMethods::Completed;
+    for activity in activities {
+        let controls = env.catalog.activity(&activity);
+        let method = controls.map(|controls| controls.stop.clone()).unwrap_or_default();
+        match helper::drive(workflow, id, Role::Stop, &method, env) {
+            HelperProgress::Pending => worst = worst.max(StopMethods::Pending),
+            HelperProgress::Failed(_) => worst = StopMethods::Failed,
+            HelperProgress::Completed if workflow[id].leaves_running(&activity) => {
+                transitions::activity::forget_for_step(workflow, id, &activity);
+            }
+            HelperProgress::Completed => {}
+        }
+    }
+    worst
+}
+
+fn finish(workflow: &mut Workflow, id: StepId, is_confirmed: bool, env: &mut Environment) {
+    let (step, now) = (&workflow[id], env.clock.now);
+    if stop::task_in_doubt(step, env).is_some() {
+        // If the task outlives its step, it is found and cancelled as an orphan.
+        env.device.want_task_list(now + env.config.call_timeout_ms);
+    }
+    let remains = match step.stop() {
+        Some(stop) if !is_confirmed && step.spec.needs_body() => Remains::Unconfirmed(stop.clone()),
+        _ => Remains::Nothing,
+    };
+    let StepPhase::Stopping { stop, then } = &step.phase else {
+        return transitions::step::set_remains(workflow, id, remains, now);
+    };
+    let stop_confirmed = stop.run.is_some().then_some(is_confirmed);
+    match stop::sequel(step, then, is_confirmed, env) {
+        Some(outcome) => {
+            transitions::step::end_stopped(workflow, id, outcome, stop_confirmed, remains, now);
+        }
+        None => {
+            if step.state() != StepState::Paused {
+                transitions::step::tell(workflow, id, StepEvent::Paused);
+            }
+            workflow.set_step_phase(id, now, StepPhase::Waiting(Wait::Resume));
+        }
+    }
+}

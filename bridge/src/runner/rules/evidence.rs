@@ -1,0 +1,190 @@
+//! What DeviceAgent's word proves: how a task stands, whether a step is done, and whether an
+//! activity still runs.
+
+use crate::catalog::Capability;
+use crate::contract::{Evidence, Fields, TaskState, limits};
+use crate::dialect::{TaskNews, TaskResult, TaskUpdate};
+use crate::runner::environment::Environment;
+use crate::runner::model::{
+    AfterStop, CallId, LeftRunning, Reason, Role, Run, RunStatus, Step, StepPhase, Task, Workflow,
+};
+use crate::time::BootMs;
+
+/// How a task stands after news that is not its end.
+pub fn status_after(step: &Step, before: &RunStatus, update: &TaskUpdate) -> RunStatus {
+    let has_begun = before.has_begun();
+    match (&update.news, update.news.state()) {
+        // A late or repeated STARTED does not undo a pause or a block. A poll will tell.
+        (TaskNews::Started, _) if has_begun && step.history.has_started => before.clone(),
+        (_, TaskState::Running) => RunStatus::Running,
+        (_, TaskState::Paused) => RunStatus::Paused,
+        (_, TaskState::Blocked) => match (&update.reason_code, before) {
+            (None, RunStatus::Blocked(_)) => before.clone(),
+            (code, _) => RunStatus::Blocked(Reason::from_device(code.as_ref())),
+        },
+        _ if has_begun => before.clone(),
+        (TaskNews::Progress(_), _) => RunStatus::Running,
+        (_, TaskState::Queued | TaskState::Scheduled) => RunStatus::Queued,
+        _ if *before == RunStatus::Unaccounted => RunStatus::Submitted,
+        _ => before.clone(),
+    }
+}
+
+/// A paused or blocked task has sent an event that a running one would, so it is asked after.
+pub fn is_in_doubt(status: &RunStatus, news: &TaskNews) -> bool {
+    matches!(status, RunStatus::Paused | RunStatus::Blocked(_))
+        && matches!(news, TaskNews::Started | TaskNews::Progress(_))
+}
+
+/// What the end of a step's own task means.
+#[derive(Debug, PartialEq)]
+pub enum TaskEnd {
+    /// It is what a stop was waiting for, and that stop says how the step ends.
+    Stopped,
+    /// The work was done, even if a stop came a moment too late. A cancel or a replan then still
+    /// ends what the task left running.
+    Completed {
+        keeps_stopping: bool,
+    },
+    StoppedByPlan,
+    StoppedOnDevice,
+    Failed,
+}
+
+pub fn task_end(workflow: &Workflow, step: &Step, run: &Run, state: TaskState) -> TaskEnd {
+    match (&step.phase, state) {
+        (StepPhase::OnDevice(_), TaskState::Completed) => {
+            TaskEnd::Completed { keeps_stopping: false }
+        }
+        (StepPhase::OnDevice(_), TaskState::Cancelled) if run.expects_stop => {
+            TaskEnd::StoppedByPlan
+        }
+        (StepPhase::OnDevice(_), TaskState::Cancelled) => TaskEnd::StoppedOnDevice,
+        (StepPhase::OnDevice(_), _) => TaskEnd::Failed,
+        // A stop method ends a task by completing it, which proves nothing about its work.
+        _ if step.helper(Role::Stop).is_some() && run.lasting.is_empty() => TaskEnd::Stopped,
+        (StepPhase::Stopping { then, .. }, TaskState::Completed) => {
+            let is_wanted = workflow.is_open() && !step.is_retired;
+            TaskEnd::Completed {
+                keeps_stopping: !is_wanted || matches!(then, AfterStop::Cancel(_)),
+            }
+        }
+        _ => TaskEnd::Stopped,
+    }
+}
+
+/// The result that leaves the robot and what it proves, or why a completed task has failed its step.
+pub fn completion(
+    step: &Step,
+    result: &TaskResult,
+    env: &Environment,
+) -> Result<(Fields, Evidence), Reason> {
+    let declared = step.spec.capabilities().flat_map(|capability| &capability.results);
+    let fields = result.fields(declared, limits::RESULT_BYTES);
+    if step.spec.capability().is_some_and(|read| lacks_value(read, &fields, result, env)) {
+        return Err(Reason::ValueUnavailable);
+    }
+    // A native workflow proves no more than its weakest part.
+    let mut kinds = step.spec.capabilities().map(|capability| capability.evidence);
+    let weakest = kinds.find(|kind| *kind != Evidence::Reported).unwrap_or(Evidence::Reported);
+    Ok((fields, proof(weakest, result)))
+}
+
+/// What a completion proves, given what the catalog declares for it.
+pub fn proof(declared: Evidence, result: &TaskResult) -> Evidence {
+    if declared == Evidence::Reported && result.was_physically_observed() {
+        return Evidence::Physical;
+    }
+    declared
+}
+
+/// An empty setting is no answer, and nor is one from a source that cannot be trusted.
+fn lacks_value(
+    capability: &Capability,
+    fields: &Fields,
+    result: &TaskResult,
+    env: &Environment,
+) -> bool {
+    if let Some(source) = capability.source.as_ref().filter(|_| capability.effect.is_read()) {
+        let context = env.device.context();
+        let is_doubted =
+            context.is_current() && context.is_usable(source, env.clock.now) == Some(false);
+        if !result.is_source_usable().unwrap_or(!is_doubted) {
+            return true;
+        }
+    }
+    capability.value.as_ref().is_some_and(|name| match fields.get(name) {
+        Some(value) => value.as_str().is_some_and(|text| text.trim().is_empty()),
+        None => true,
+    })
+}
+
+/// The task may have ended long before the bridge heard of it, so what follows it would surprise.
+pub fn ended_unwatched(step: &Step, silent_since: BootMs, env: &Environment) -> bool {
+    let window_ms = env.config.resume_window_ms;
+    let is_on_schedule =
+        step.spec.run_at.is_some() && !step.spec.is_long_past(env.clock.wall, window_ms);
+    !is_on_schedule && env.clock.now > silent_since + window_ms
+}
+
+/// Whether the context shows an activity as running. `None` if it cannot say.
+pub fn is_running(activity: &str, env: &Environment) -> Option<bool> {
+    let path = env.catalog.activity(activity)?.running.as_ref()?;
+    env.device.context().value(path, env.clock.now)?.as_bool()
+}
+
+/// A source that is there but cannot be trusted does not show that the activity has stopped.
+pub fn may_be_running(activity: &str, env: &Environment) -> bool {
+    let path = env.catalog.activity(activity).and_then(|controls| controls.running.as_ref());
+    let Some((source, _)) = path.and_then(|path| path.split_once('.')) else { return false };
+    env.device.context().is_usable(source, env.clock.now) == Some(false)
+        || is_running(activity, env) == Some(true)
+}
+
+/// The activities that run on after a task has ended. Any part of a native workflow may have
+/// started one, however the whole of it ended.
+pub fn left_running_at_end(
+    step: &Step,
+    run: &Run,
+    end: &TaskNews,
+    env: &Environment,
+) -> Vec<String> {
+    if end.state() == TaskState::Completed {
+        run.lasting.clone()
+    } else if step.spec.natives().is_empty() || *end == TaskNews::Refused {
+        Vec::new()
+    } else {
+        may_have_left_running(step, run, env)
+    }
+}
+
+/// What a task whose end was not seen may have started. A stop must end that too.
+pub fn may_have_left_running(step: &Step, run: &Run, env: &Environment) -> Vec<String> {
+    // A context from before the task's last news cannot say that its activity is not running.
+    let is_context_newer = env.device.has_context(run.task.contact.fresh_from);
+    let may_run = |activity: &&String| match is_running(activity, env) {
+        Some(true) => true,
+        Some(false) if is_context_newer => false,
+        _ => run.lasting.contains(activity),
+    };
+    step.spec.activities().filter(may_run).cloned().collect()
+}
+
+/// Whether the context that has just come shows an activity's end. One that may be older than the
+/// activity's start does not. `answers` is absent for a push.
+pub fn context_shows_end(left: &LeftRunning, answers: Option<CallId>, env: &Environment) -> bool {
+    let is_newer = left.was_seen || left.before_call.is_none() || answers >= left.before_call;
+    is_newer && is_running(&left.activity, env) == Some(false)
+}
+
+/// Whether a stop that has completed was sent after the activity began. News comes late, so it may
+/// have run before.
+pub fn stop_came_after(stop: &Task, left: &LeftRunning, step: &Step) -> bool {
+    match left.before_call.zip(stop.contact.submit_call) {
+        Some((began_before, sent_with)) => began_before <= sent_with,
+        None => step.history.changed_at <= stop.sent_at,
+    }
+}
+
+#[cfg(test)]
+mod tests;

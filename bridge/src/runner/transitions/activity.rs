@@ -1,0 +1,103 @@
+//! The beginnings and ends of activities, which may outlive the steps that start them.
+
+use super::step::set_remains;
+use crate::catalog::Capability;
+use crate::contract::{CallArgs, StepState};
+use crate::runner::environment::{Environment, Purpose};
+use crate::runner::model::{LeftRunning, Remains, Step, StepId, Task, Workflow, Workflows};
+use crate::runner::rules::{evidence, stop};
+
+/// These activities run on, though the step's task is over or cannot be found.
+pub fn leave_running(
+    workflow: &mut Workflow,
+    id: StepId,
+    mut activities: Vec<String>,
+    env: &Environment,
+) {
+    activities.dedup();
+    let step = workflow.edit(id);
+    if let Some(stop) = step.phase.stop_mut()
+        && !activities.is_empty()
+    {
+        // A stop method that was sent earlier may have come before the activity did.
+        stop.helpers.clear();
+    }
+    let left_running = activities.into_iter().map(|activity| LeftRunning {
+        was_seen: evidence::is_running(&activity, env) == Some(true),
+        before_call: Some(env.device.calls.next_id()),
+        activity,
+    });
+    step.left_running = left_running.collect();
+}
+
+/// For a task whose end was not seen.
+pub fn assume_left_running(workflow: &mut Workflow, id: StepId, env: &Environment) {
+    let step = &workflow[id];
+    if let Some(run) = step.run() {
+        leave_running(workflow, id, evidence::may_have_left_running(step, run, env), env);
+    }
+}
+
+/// The activity is over, whichever step had left it running.
+pub fn forget(workflow: &mut Workflow, activity: &str) {
+    for id in workflow.select(|step| step.leaves_running(activity)) {
+        forget_for_step(workflow, id, activity);
+    }
+}
+
+pub fn forget_for_step(workflow: &mut Workflow, id: StepId, activity: &str) {
+    workflow.edit(id).left_running.retain(|left| left.activity != activity);
+}
+
+/// The tasks of these activities are about to be ended by one of the bridge's own steps.
+pub fn expect_stop(workflow: &mut Workflow, halted: &[String]) {
+    let is_under_way = |step: &Step| {
+        step.live_run().is_some()
+            && step.state() != StepState::WaitingTime
+            && step.spec.activities().any(|activity| halted.contains(activity))
+    };
+    for id in workflow.select(is_under_way) {
+        if let Some(run) = workflow.edit(id).run_mut() {
+            run.expects_stop = true;
+        }
+    }
+}
+
+/// A task of this capability has completed. If it is a stop, what it stops is over.
+pub fn note_completed(
+    all: &mut Workflows,
+    completed: &Capability,
+    task: &Task,
+    env: &mut Environment,
+) {
+    let Some(stopped) = &completed.stops else { return };
+    let mut is_in_doubt = false;
+    for workflow in &mut all.live {
+        for id in workflow.select(Step::may_still_run) {
+            let step = &workflow[id];
+            match step.left_running.iter().find(|left| left.activity == *stopped) {
+                Some(left) if evidence::stop_came_after(task, left, step) => {
+                    forget_for_step(workflow, id, stopped);
+                }
+                Some(_) => is_in_doubt = true,
+                None => {}
+            }
+            if stop::confirms_earlier_stop(completed, &workflow[id]) {
+                write_off_task(workflow, id, env);
+            }
+        }
+    }
+    if is_in_doubt {
+        env.device.ask(CallArgs::GetPlanningContext {}, Purpose::Context, env.clock.now);
+    }
+}
+
+/// What the safety stop only interrupts, such as a patrol, gets its own stop method again.
+fn write_off_task(workflow: &mut Workflow, id: StepId, env: &Environment) {
+    if workflow[id].left_running.is_empty() {
+        set_remains(workflow, id, Remains::Nothing, env.clock.now);
+    } else if let Some(stop) = workflow.edit(id).phase.stop_mut() {
+        stop.run = None;
+        stop.helpers.clear();
+    }
+}

@@ -1,0 +1,196 @@
+//! A step's transitions.
+
+use std::mem;
+
+use crate::contract::{Evidence, Fields};
+use crate::runner::model::{
+    AfterStop, Cause, News, Reason, Remains, RunStatus, StepEvent, StepId, StepNews, StepOutcome,
+    StepPhase, Stop, Workflow,
+};
+use crate::time::BootMs;
+
+pub fn tell(workflow: &mut Workflow, id: StepId, event: StepEvent) {
+    let step = &workflow[id];
+    let (is_halt, was_stopped) = match &event {
+        StepEvent::Blocked(_) => (true, false),
+        StepEvent::Failed { stop_confirmed, .. } => (true, stop_confirmed.is_some()),
+        StepEvent::Cancelled { .. } => (false, true),
+        _ => (false, false),
+    };
+    let is_persons_stop = matches!(&event, StepEvent::Cancelled { cause, stop_confirmed: Some(_) }
+        if cause.reason == Reason::CancelledOnDevice);
+    let requires_decision = (is_halt && workflow.is_open() && !step.is_retired) || is_persons_stop;
+    tell_with(workflow, id, event, requires_decision, was_stopped);
+}
+
+pub(super) fn tell_with(
+    workflow: &mut Workflow,
+    id: StepId,
+    event: StepEvent,
+    requires_decision: bool,
+    was_stopped: bool,
+) {
+    let step = &workflow[id];
+    let is_about_stop =
+        was_stopped || step.stop().is_some() || step.spec.is_safety_stop() || !workflow.is_open();
+    let task_id = step.task_id().cloned();
+    workflow.tell(News::Step {
+        step: StepNews { id, event, task_id, requires_decision },
+        is_about_stop,
+    });
+}
+
+/// Tells that a step runs, for the first time or again.
+pub fn tell_running(workflow: &mut Workflow, id: StepId) {
+    let step = &workflow[id];
+    let event = if step.history.has_started {
+        StepEvent::Resumed
+    } else {
+        let last = workflow.dependencies(step).max_by_key(|earlier| earlier.history.changed_at);
+        StepEvent::Started { opened_by: last.map(|earlier| earlier.spec.id.clone()) }
+    };
+    workflow.edit(id).history.has_started = true;
+    tell(workflow, id, event);
+}
+
+/// The step's own task has a new status. `details` explain a block.
+pub fn set_status(
+    workflow: &mut Workflow,
+    id: StepId,
+    status: RunStatus,
+    details: Fields,
+    now: BootMs,
+) {
+    let mut before = status.clone();
+    workflow.transition(id, now, |step| {
+        if let Some(run) = step.run_mut() {
+            mem::swap(&mut run.status, &mut before);
+        }
+    });
+    if workflow[id].is_done() {
+        return;
+    }
+    match status {
+        RunStatus::Running => tell_running(workflow, id),
+        RunStatus::Paused => tell(workflow, id, StepEvent::Paused),
+        RunStatus::Blocked(reason) => {
+            tell(workflow, id, StepEvent::Blocked(Cause { reason, params: details }));
+        }
+        RunStatus::Unaccounted => {
+            tell(workflow, id, StepEvent::Blocked(Reason::OutcomeUnknown.into()));
+        }
+        RunStatus::Submitted | RunStatus::Queued if before == RunStatus::Unaccounted => {
+            tell(workflow, id, StepEvent::Resumed);
+        }
+        RunStatus::Submitted | RunStatus::Queued | RunStatus::Ended => {}
+    }
+}
+
+/// The bridge keeps the step from starting. The same reason is told only once.
+pub fn block(workflow: &mut Workflow, id: StepId, cause: Cause, now: BootMs) {
+    let step = &workflow[id];
+    if matches!(&step.phase, StepPhase::Blocked { reason, .. } if *reason == cause.reason) {
+        return;
+    }
+    let context_from = step.context_from();
+    workflow.set_step_phase(
+        id,
+        now,
+        StepPhase::Blocked { reason: cause.reason.clone(), context_from },
+    );
+    tell(workflow, id, StepEvent::Blocked(cause));
+}
+
+pub fn complete(
+    workflow: &mut Workflow,
+    id: StepId,
+    (result, evidence): (Fields, Evidence),
+    remains: Remains,
+    now: BootMs,
+) {
+    // A cloud step keeps the result that the cloud gave it.
+    if workflow[id].result.is_null() {
+        workflow.edit(id).result = result.clone().into();
+    }
+    set_done(workflow, id, StepOutcome::Completed, remains, now);
+    tell(workflow, id, StepEvent::Completed { result, evidence });
+}
+
+/// Skips, fails or cancels a step that has no stop under way.
+pub fn end(
+    workflow: &mut Workflow,
+    id: StepId,
+    outcome: StepOutcome,
+    details: Fields,
+    now: BootMs,
+) {
+    set_done(workflow, id, outcome, Remains::Nothing, now);
+    tell_outcome(workflow, id, details, None);
+}
+
+/// The same, for a step whose task was stopped. `stop_confirmed` is absent if it had none.
+pub fn end_stopped(
+    workflow: &mut Workflow,
+    id: StepId,
+    outcome: StepOutcome,
+    stop_confirmed: Option<bool>,
+    remains: Remains,
+    now: BootMs,
+) {
+    set_done(workflow, id, outcome, remains, now);
+    tell_outcome(workflow, id, Fields::new(), stop_confirmed);
+}
+
+fn set_done(
+    workflow: &mut Workflow,
+    id: StepId,
+    outcome: StepOutcome,
+    remains: Remains,
+    now: BootMs,
+) {
+    let task_id = workflow[id].task_id().cloned();
+    workflow.set_step_phase(id, now, StepPhase::Done { outcome, task_id, remains });
+}
+
+fn tell_outcome(workflow: &mut Workflow, id: StepId, params: Fields, stop_confirmed: Option<bool>) {
+    let event = match workflow[id].outcome().cloned() {
+        Some(StepOutcome::Skipped(reason)) => StepEvent::Skipped(Cause { reason, params }),
+        Some(StepOutcome::Failed(reason)) => {
+            StepEvent::Failed { cause: Cause { reason, params }, stop_confirmed }
+        }
+        Some(StepOutcome::Cancelled(reason)) => {
+            StepEvent::Cancelled { cause: Cause { reason, params }, stop_confirmed }
+        }
+        Some(StepOutcome::Completed) | None => return,
+    };
+    tell(workflow, id, event);
+}
+
+pub fn set_remains(workflow: &mut Workflow, id: StepId, new: Remains, now: BootMs) {
+    workflow.transition(id, now, |step| {
+        if let StepPhase::Done { remains, .. } = &mut step.phase {
+            *remains = new;
+        }
+    });
+}
+
+/// Asks that a step end, with whatever it started. `reconcile::stop` carries that out.
+pub fn request_stop(workflow: &mut Workflow, id: StepId, then: AfterStop, now: BootMs) {
+    let step = &workflow[id];
+    let stop = match &step.phase {
+        // Any other stop outranks a pause. Otherwise the first stop says how the step ends.
+        StepPhase::Stopping { stop, then: AfterStop::Pause } => stop.clone(),
+        StepPhase::Done { remains: Remains::Nothing, .. } if !step.left_running.is_empty() => {
+            Stop { since: now, run: None, helpers: Vec::new() }
+        }
+        StepPhase::Stopping { .. } | StepPhase::Done { .. } => return,
+        // An intent that has not been sent is dropped here.
+        _ => Stop { since: now, run: step.run().cloned(), helpers: Vec::new() },
+    };
+    if step.is_done() {
+        set_remains(workflow, id, Remains::Stopping(stop), now);
+    } else {
+        workflow.set_step_phase(id, now, StepPhase::Stopping { stop, then });
+    }
+    workflow.save_urgently();
+}

@@ -1,0 +1,248 @@
+//! What DeviceAgent says, taken into the facts. Events, replies, polls and recovery all reach a
+//! step as one kind of update, so recovery is no second code path.
+
+mod context;
+mod locate;
+mod orphans;
+mod task;
+
+use self::context::ContextWatch;
+use self::locate::locate;
+use self::orphans::OrphanTasks;
+use super::commands::Commands;
+use super::environment::{Environment, Purpose};
+use super::model::{CallId, Contact, ContactState, HelperPhase, Poll, RequestId, Step, Workflows};
+use super::uplink::Uplink;
+use crate::context::SignalState;
+use crate::contract::{DeviceEvent, DeviceLine, DropReason, TaskIds};
+use crate::dialect::{self, Reply, StatusAnswer, TaskUpdate};
+use crate::time::WallMs;
+
+pub struct Listener {
+    orphan_tasks: OrphanTasks,
+    context: ContextWatch,
+}
+
+/// Everything that DeviceAgent's news may concern.
+pub struct Audience<'a> {
+    pub workflows: &'a mut Workflows,
+    pub commands: &'a mut Commands,
+    pub uplink: &'a mut Uplink,
+    pub env: &'a mut Environment,
+}
+
+impl Listener {
+    pub fn new(signals: SignalState, last_user_stop: Option<WallMs>) -> Self {
+        Self {
+            orphan_tasks: OrphanTasks::default(),
+            context: ContextWatch { signals, last_user_stop },
+        }
+    }
+
+    pub fn signals(&self) -> &SignalState {
+        &self.context.signals
+    }
+
+    pub fn last_user_stop(&self) -> Option<WallMs> {
+        self.context.last_user_stop
+    }
+
+    pub fn take_line(&mut self, line: DeviceLine, to: &mut Audience<'_>) {
+        if let Some(context) = &line.context {
+            self.context.take(context, None, to);
+        }
+        if let Some(event) = &line.event {
+            self.take_event(event, to);
+        }
+        if let Some(call) = line.id.map(CallId)
+            && let Some(purpose) = to.env.device.calls.take_answered(call)
+        {
+            let reply =
+                line.error.map_or_else(|| Reply::Ok(line.ok.unwrap_or_default()), Reply::Error);
+            self.take_reply(call, purpose, reply, to);
+        }
+    }
+
+    pub fn take_lost_reply(&mut self, call: CallId, to: &mut Audience<'_>) {
+        if let Some(purpose) = to.env.device.calls.take_answered(call) {
+            self.take_reply(call, purpose, Reply::Lost, to);
+        }
+    }
+
+    pub fn take_timeouts(&mut self, to: &mut Audience<'_>) {
+        while let Some((call, purpose)) = to.env.device.calls.take_timed_out(to.env.clock.now) {
+            self.take_reply(call, purpose, Reply::Lost, to);
+        }
+    }
+
+    fn take_event(&mut self, event: &DeviceEvent, to: &mut Audience<'_>) {
+        let request_id = event.ids.request_id.as_deref();
+        let dropped = match dialect::read_event(event, &to.env.catalog) {
+            Some(update) => self.take_update(&update, None, to),
+            None if request_id.is_some_and(|id| RequestId::kind_of(id).is_none()) => {
+                Some(DropReason::OtherApp)
+            }
+            None => Some(DropReason::NotAllowlisted),
+        };
+        if let Some(reason) = dropped {
+            to.uplink.history.dropped(&event.name, &event.ids, reason, to.env.clock.wall.0);
+        }
+    }
+
+    /// `answers` is the call that asked for a status. Gives why the cloud hears nothing of it.
+    fn take_update(
+        &mut self,
+        update: &TaskUpdate,
+        answers: Option<CallId>,
+        to: &mut Audience<'_>,
+    ) -> Option<DropReason> {
+        let Some(place) = locate(to.workflows, &update.ids) else {
+            return Some(self.orphan_tasks.take_update(update, to.env));
+        };
+        self.orphan_tasks.note_if_ended(update);
+        task::apply_task_update(to.workflows, place, update, answers, to.env).err()
+    }
+
+    fn take_reply(&mut self, call: CallId, purpose: Purpose, reply: Reply, to: &mut Audience<'_>) {
+        match purpose {
+            Purpose::Submit(ids) => self.take_submission(call, &ids, reply, to),
+            Purpose::Poll(ids) => self.take_status(call, ids, reply, to),
+            // The task may have just ended, which its status will tell.
+            Purpose::Cancel(ids) if matches!(reply, Reply::Error(_)) => {
+                change_contact(to.workflows, &ids, Contact::want_poll);
+            }
+            Purpose::Cancel(_) => {}
+            Purpose::List => self.take_task_list(call, reply, to),
+            Purpose::Queues => {
+                let Uplink { answers, history, .. } = to.uplink;
+                answers.send_status(dialect::read_queues(reply), to.workflows, history);
+            }
+            Purpose::Context => self.context.take_reply(call, reply, to),
+            Purpose::Info => {
+                to.env.device.set_info(dialect::read_info(reply));
+                to.uplink.answers.correct_hello(to.workflows, to.env);
+                to.workflows.wake_waiting();
+            }
+        }
+    }
+
+    fn take_submission(
+        &mut self,
+        call: CallId,
+        ids: &TaskIds,
+        reply: Reply,
+        to: &mut Audience<'_>,
+    ) {
+        if let Some(update) = dialect::read_submission(reply, ids, &to.env.catalog) {
+            self.take_update(&update, None, to);
+            return;
+        }
+        let next_call = to.env.device.calls.next_id();
+        change_contact(to.workflows, ids, |contact| {
+            if contact.state == ContactState::Calling && contact.submit_call == Some(call) {
+                contact.lose(next_call);
+            }
+        });
+    }
+
+    fn take_status(&mut self, call: CallId, asked: TaskIds, reply: Reply, to: &mut Audience<'_>) {
+        let answer = match dialect::read_status(reply, &to.env.catalog) {
+            // A restarted DeviceAgent has given our task's id to another task.
+            StatusAnswer::Found(update) if contradicts(&update.ids, &asked) => {
+                StatusAnswer::NotFound
+            }
+            answer => answer,
+        };
+        change_contact(to.workflows, &asked, |contact| {
+            if contact.poll() == Some(Poll::Asking(call)) {
+                contact.set_poll(Poll::Idle);
+            }
+            if matches!(answer, StatusAnswer::NotFound) && contact.is_known() {
+                contact.state = ContactState::Missing;
+            }
+        });
+        if let StatusAnswer::Found(update) = answer {
+            self.take_update(&TaskUpdate { ids: asked, ..*update }, Some(call), to);
+        }
+    }
+
+    fn take_task_list(&mut self, call: CallId, reply: Reply, to: &mut Audience<'_>) {
+        let Some(updates) = dialect::read_task_list(reply, &to.env.catalog) else {
+            // It is owed until it works, since a task that no step wants may be out there.
+            let config = &to.env.config;
+            let is_idle = to.workflows.live.is_empty();
+            let pause_ms = if is_idle { config.status_poll_ms } else { config.call_timeout_ms };
+            return to.env.device.want_task_list(to.env.clock.now + pause_ms);
+        };
+        for update in &updates {
+            self.take_update(update, Some(call), to);
+        }
+        change_every_contact(to.workflows, |contact| {
+            if contact.state == ContactState::Lost && contact.fresh_from <= call {
+                contact.state = ContactState::Missing;
+            }
+        });
+    }
+}
+
+/// DeviceAgent has gone. The next connection may be to a new one, so every task is looked for again.
+pub fn lose_device(all: &mut Workflows, env: &mut Environment) {
+    let (now, next_call) = (env.clock.now, env.device.calls.next_id());
+    let in_touch_ms = env.config.status_poll_ms + env.config.call_timeout_ms;
+    env.device.disconnect();
+    change_every_contact(all, |contact| {
+        if contact.is_missing() && contact.submit_call.is_none() {
+            return;
+        }
+        if contact.is_known() && now <= contact.heard_at + in_touch_ms {
+            contact.heard_at = now;
+        }
+        contact.submit_call = None;
+        contact.lose(next_call);
+    });
+    // A stop method that failed is tried again on the next connection.
+    let has_failed = |phase: &HelperPhase| matches!(phase, HelperPhase::Failed { .. });
+    let has_failed_method = |step: &Step| {
+        step.stop().is_some_and(|stop| stop.helpers.iter().any(|helper| has_failed(&helper.phase)))
+    };
+    for workflow in &mut all.live {
+        for id in workflow.select(has_failed_method) {
+            if let Some(stop) = workflow.edit(id).phase.stop_mut() {
+                stop.helpers.retain(|helper| !has_failed(&helper.phase));
+            }
+        }
+    }
+}
+
+fn contradicts(said: &TaskIds, asked: &TaskIds) -> bool {
+    let differs = |said: &Option<String>, asked: &Option<String>| {
+        said.is_some() && asked.is_some() && said != asked
+    };
+    differs(&said.request_id, &asked.request_id)
+        || differs(&said.cloud_workflow_id, &asked.cloud_workflow_id)
+        || differs(&said.cloud_step_id, &asked.cloud_step_id)
+}
+
+fn change_contact(all: &mut Workflows, ids: &TaskIds, change: impl FnOnce(&mut Contact)) {
+    let Some(place) = locate(all, ids) else { return };
+    let workflow = &mut all.live[place.workflow];
+    workflow.touch();
+    if let Some(contact) = workflow.contact_mut(place.step, place.slot) {
+        change(contact);
+    }
+}
+
+fn change_every_contact(all: &mut Workflows, mut change: impl FnMut(&mut Contact)) {
+    for workflow in &mut all.live {
+        workflow.touch();
+        let tasks: Vec<_> = workflow
+            .steps()
+            .flat_map(|(id, step)| step.open_tasks().map(move |(slot, _)| (id, slot)))
+            .collect();
+        for (id, slot) in tasks {
+            if let Some(contact) = workflow.contact_mut(id, slot) {
+                change(contact);
+            }
+        }
+    }
+}
