@@ -34,6 +34,23 @@ def test_move_clean_move(rig, cloud):
     assert robot.submissions() == [("wf", f"step_{n}") for n in (1, 2, 3)]
 
 
+def test_the_log_has_each_transition_and_no_room(rig, cloud):
+    rig.simulator("--block", "안방")
+    bridge = rig.connected(cloud)
+    cloud.command(plan("wf", move("안방")))
+    cloud.expect(eventName="BLOCKED")
+    cloud.command(cancel("wf"))
+    bridge.expect_log('workflow "wf": ending (CANCELLED_BY_CLOUD) -> cancelled')
+    assert [line.split(" -> ")[1].strip() for line in bridge.log if 'step "step_1"' in line] == [
+        "submitted",
+        "running",
+        "blocked_on_device (PATH_BLOCKED)",
+        "stopping (CANCELLED_BY_CLOUD)",
+        "cancelled (CANCELLED_BY_CLOUD)",
+    ]
+    assert not [line for line in bridge.log if "안방" in line or "복도" in line]
+
+
 def test_a_blocked_path_asks_the_cloud(rig, cloud):
     robot = rig.simulator("--block", "안방")
     rig.connected(cloud)

@@ -33,3 +33,42 @@ impl CheckedPlan {
             && !self.is_replan
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::{check_form, link};
+    use crate::catalog::Catalog;
+
+    #[test]
+    #[rustfmt::skip]
+    fn what_is_a_stop() {
+        let read = json!({"cloud_step_id": "b", "capability": "get_battery"});
+        let condition = json!({"path": "battery.low", "op": "==", "value": true});
+        // The step's further fields, the message's, and: a safety stop, an immediate one, a message of stops.
+        let rows = [
+            (json!({}), json!({}), (true, true, true)),
+            (json!({"capability": "stop_fan"}), json!({}), (false, false, false)),
+            (json!({"run_at_ms": 1_800_000_000_000_u64}), json!({}), (false, false, false)),
+            (json!({"delayMs": 1}), json!({}), (true, false, true)),
+            (json!({"condition": condition}), json!({}), (true, false, true)),
+            (json!({}), json!({"with": read}), (true, true, false)),
+            (json!({"depends_on": ["b"]}), json!({"with": read}), (true, false, false)),
+            (json!({}), json!({"replan": true}), (true, true, false)),
+            (json!({}), json!({"compensation": [read]}), (true, true, false)),
+            (json!({}), json!({"step_results": {"c": 1}}), (true, true, false)),
+        ];
+        for (fields, mut message, expected) in rows {
+            let mut step = json!({"cloud_step_id": "a", "capability": "stop_movement"});
+            step.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+            message["device_task_requests"] = [step].into_iter().chain(message.get("with").cloned()).collect::<Value>();
+            message["cloud_workflow_id"] = json!("w");
+            let mut plan = check_form(&serde_json::from_value(message.clone()).unwrap(), &Catalog::builtin()).unwrap();
+            assert_eq!(plan.steps[0].is_immediate_stop(), expected.1, "{message}");
+            link(&[], &mut plan.steps).unwrap();
+            let spec = &plan.steps[0].spec;
+            assert_eq!((spec.is_safety_stop(), spec.is_immediate_stop(), plan.is_stop()), expected, "{message}");
+        }
+    }
+}

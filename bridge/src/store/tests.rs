@@ -77,6 +77,15 @@ fn a_newer_format_is_refused_untouched() {
 }
 
 #[test]
+fn an_earlier_format_opens_and_is_marked_as_ours() {
+    let home = crashed_store(true);
+    let header = || Header::decode(&fs::read(file(&home, JOURNAL)).unwrap()).unwrap();
+    overwrite(&file(&home, JOURNAL), 0, &Header { format: 1, ..header() }.encode());
+    let (_store, state_lost) = StateDirectory::new(home.path()).open().unwrap();
+    assert_eq!((state_lost, header().format), (false, 2));
+}
+
+#[test]
 fn a_damaged_file_is_set_aside() {
     let len = |path: &Path| fs::metadata(path).unwrap().len() as usize;
     let other = crashed_store(true);

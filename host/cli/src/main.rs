@@ -4,6 +4,7 @@ mod catalog;
 mod check;
 mod demo;
 mod files;
+mod logging;
 mod run;
 mod schema;
 
@@ -59,8 +60,10 @@ Examples:
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    start_logging(if matches!(command, Command::Run(_)) { "info" } else { "error" });
-    match execute(command) {
+    let log = logging::start(if matches!(command, Command::Run(_)) { "info" } else { "error" });
+    let outcome = execute(command);
+    log.finish();
+    match outcome {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         // Whoever was reading, such as `head`, has had enough.
@@ -113,9 +116,4 @@ fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<
     // A name lookup cannot be interrupted, and must not hold up the exit.
     runtime.shutdown_background();
     outcome
-}
-
-fn start_logging(default_level: &str) {
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(default_level))
-        .init();
 }
