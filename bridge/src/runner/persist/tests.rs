@@ -63,7 +63,7 @@ fn lost(old: &Value, new: &Value, path: &str, paths: &mut BTreeSet<String>) {
         (Value::Array(items), Value::Array(kept)) if items.len() == kept.len() => {
             items.iter().zip(kept).for_each(|(old, new)| lost(old, new, path, paths));
         }
-        _ if old != new => drop(paths.insert(path.to_owned())),
+        _ if old != new && *old != json!({}) => drop(paths.insert(path.to_owned())),
         _ => {}
     }
 }
