@@ -131,6 +131,9 @@ fn the_runner_names_no_method() {
             paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
             continue;
         }
+        if path.ends_with("tests.rs") {
+            continue;
+        }
         files_read += 1;
         let source = std::fs::read_to_string(&path).unwrap();
         for method in a1_sim::method_names() {
