@@ -9,9 +9,9 @@ use crate::catalog::Catalog;
 use crate::context::is_flagged_unusable;
 use crate::contract::{
     CallError, DeviceEvent, DeviceInfo, EventName, Fields, ReasonCode, TaskIds, TaskList,
-    TaskReport, TaskState,
+    TaskReport, TaskState, as_flag,
 };
-use crate::events::project;
+use crate::events::{Projection, project};
 
 const REASON_BYTES: usize = 2_048;
 
@@ -26,6 +26,9 @@ pub enum Reply {
 /// What one message says of one task.
 pub struct TaskUpdate {
     pub ids: TaskIds,
+    /// What the task is, if the message says.
+    pub method: Option<String>,
+    pub params: Option<Fields>,
     pub news: TaskNews,
     pub result: TaskResult,
     /// It is passed on to the cloud as it is.
@@ -73,8 +76,25 @@ impl TaskNews {
 pub struct TaskResult(pub Option<Value>);
 
 impl TaskResult {
-    pub fn was_physically_observed(&self) -> bool {
-        self.0.as_ref().is_some_and(|result| result["physicalCompletionObserved"] == true)
+    /// `None` if it does not say.
+    pub fn was_physically_observed(&self) -> Option<bool> {
+        as_flag(self.0.as_ref()?.get("physicalCompletionObserved")?)
+    }
+
+    pub fn has_outcome(&self, outcomes: &[String]) -> bool {
+        let outcome = self.0.as_ref().and_then(|result| result["outcome"].as_str());
+        outcome.is_some_and(|said| {
+            outcomes.iter().any(|known| said.trim().eq_ignore_ascii_case(known))
+        })
+    }
+
+    /// The id or the name of the area in which the task ended.
+    pub fn area(&self) -> Option<String> {
+        match self.0.as_ref()?.get("completedAreaId")? {
+            Value::String(text) if !text.trim().is_empty() => Some(text.trim().to_owned()),
+            Value::Number(number) => number.as_f64().map(|id| id.to_string()),
+            _ => None,
+        }
     }
 
     /// What a read says of its own source, if it says anything.
@@ -91,7 +111,7 @@ impl TaskResult {
         &self,
         declared: impl IntoIterator<Item = &'a String>,
         max_bytes: usize,
-    ) -> Fields {
+    ) -> Projection {
         project(self.0.as_ref(), declared, max_bytes)
     }
 }
@@ -125,10 +145,12 @@ pub fn read_event(event: &DeviceEvent, catalog: &Catalog) -> Option<TaskUpdate> 
         EventName::WorkflowStepCompleted => {
             TaskNews::Progress(Progress::NativeStepCompleted(event.step_id.clone()))
         }
-        EventName::Skipped => return None,
+        EventName::Skipped | EventName::ActivityEnded => return None,
     };
     Some(TaskUpdate {
         ids: event.ids.clone(),
+        method: event.task_method.clone(),
+        params: event.params.clone(),
         news,
         result: TaskResult(event.result.clone()),
         reason_code: event.reason_code.as_deref().map(ReasonCode::from),
@@ -140,6 +162,8 @@ pub fn read_event(event: &DeviceEvent, catalog: &Catalog) -> Option<TaskUpdate> 
 pub fn read_submission(reply: Reply, submitted: &TaskIds, catalog: &Catalog) -> Option<TaskUpdate> {
     let mut update = TaskUpdate {
         ids: submitted.clone(),
+        method: None,
+        params: None,
         news: TaskNews::Accepted,
         result: TaskResult::default(),
         reason_code: None,
@@ -190,12 +214,14 @@ pub fn read_queues(reply: Reply) -> Value {
 
 /// The details of a reason that may leave the robot.
 pub fn reason_params(given: Option<&Value>, catalog: &Catalog) -> Fields {
-    project(given, catalog.reason_params(), REASON_BYTES)
+    project(given, catalog.reason_params(), REASON_BYTES).fields
 }
 
 fn status_update(report: TaskReport, catalog: &Catalog) -> TaskUpdate {
     TaskUpdate {
         ids: report.ids,
+        method: report.task_method,
+        params: report.params,
         news: TaskNews::Status(report.state),
         result: TaskResult(report.result),
         reason_code: report.reason_code.as_deref().map(ReasonCode::from),

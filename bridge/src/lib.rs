@@ -39,6 +39,8 @@ mod dialect;
 mod digest;
 mod driver;
 mod events;
+mod files;
+mod json_text;
 pub mod runner;
 pub mod settings;
 pub mod store;
@@ -46,11 +48,14 @@ mod time;
 mod transport;
 
 pub use a1_contract as contract;
-pub use admission::{Mode, ParsedToken, Preview, PreviewStep, parse_token, plan_message, preview};
+pub use admission::{
+    Mode, ParsedToken, Preview, PreviewStep, ignored_fields, parse_token, plan_message, preview,
+};
 pub use catalog::Catalog;
 pub use context::Room;
 pub use device::{
     Call, CallSupport, DeviceConnection, ProbeError, ProbeReport, TaskManager, probe,
 };
 pub use driver::{Bridge, Handle, Health, Observer, Platform, StartError, Status, Summary};
+pub use files::{FILE_BYTES, read_text_file};
 pub use settings::{Endpoint, Settings, SettingsError};

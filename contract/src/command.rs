@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Plan, SpeakerPolicy, is_default};
 
-/// One text message from the cloud. Unknown fields are ignored, and `null` equals absent.
+/// One text message from the cloud. `null` equals absent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -1,11 +1,13 @@
 //! From a cloud message's text to its type, or to a rejection that names the field.
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::{CloudMessage, Control, Fields, Query, ReasonCode, Rejection, limits};
+use super::spelling::{self, Shape};
+use super::{
+    CloudMessage, Control, Fields, LooseObject, Query, ReasonCode, Rejection, edits, limits,
+};
 
 /// A message, read as far as it could be.
 #[derive(Debug)]
@@ -21,35 +23,73 @@ pub enum Decoded {
 
 /// Reads one text message from the cloud.
 pub fn decode(text: &str) -> Decoded {
-    let is_ours = |it: &Fields| it.contains_key("type") || it.contains_key("device_task_requests");
-    let message = match parse_json(text) {
-        Ok(Value::Object(error)) if error.contains_key("message") && !is_ours(&error) => {
-            return Decoded::GatewayError(super::excerpt(
-                error["message"].as_str().unwrap_or_default(),
-                200,
-            ));
+    decode_noting(text, &mut Vec::new())
+}
+
+/// The same, and notes the paths of the fields that it ignores.
+pub fn decode_noting(text: &str, ignored_fields: &mut Vec<String>) -> Decoded {
+    let message = match unwrapped(text) {
+        Ok(error) if error.contains_key("message") && shape_of(&error).is_none() => {
+            let said = error["message"].as_str().unwrap_or_default();
+            return Decoded::GatewayError(super::excerpt(said, 200));
         }
-        Ok(message @ Value::Object(_)) => typed(message),
-        Ok(_) => Err(invalid("a message is a JSON object")),
+        Ok(message) => respell(message, ignored_fields).and_then(typed),
         Err(rejection) => Err(rejection),
     };
     message.map_or_else(|rejection| unreadable(text, rejection), Decoded::Message)
 }
 
-/// Skips over all else, so that even a message past the limits gets a receipt with its ids.
-fn unreadable(text: &str, rejection: Rejection) -> Decoded {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Ids {
-        #[serde(deserialize_with = "super::device::text_or_number")]
-        request_id: Option<String>,
-        #[serde(deserialize_with = "super::device::text_or_number")]
-        cloud_workflow_id: Option<String>,
+/// A message as the schema describes it: without its envelope, and with each field's own spelling.
+pub fn respelled(text: &str) -> Result<Value, Rejection> {
+    respell(unwrapped(text)?, &mut Vec::new())
+}
+
+/// A Lambda response, `{"statusCode", "body"}`, is its body.
+fn unwrapped(text: &str) -> Result<Fields, Rejection> {
+    let object = |value| match value {
+        Value::Object(fields) => Ok(fields),
+        _ => Err(invalid("a message is a JSON object")),
+    };
+    let mut message = object(parse_json(text)?)?;
+    if !message.contains_key("statusCode") || shape_of(&message).is_some() {
+        return Ok(message);
     }
-    let ids: Ids = serde_json::from_str(text).unwrap_or_default();
+    match message.remove("body") {
+        Some(Value::String(body)) => object(parse_json(&body)?),
+        Some(body) => object(body),
+        None => Err(invalid("body: missing")),
+    }
+}
+
+/// `None` for an object that is no message of ours.
+fn shape_of(message: &Fields) -> Option<Shape> {
+    let field = |name| message.iter().find(|(given, _)| edits(given, name) == 0);
+    let Some((_, kind)) = field("type") else {
+        return field("device_task_requests").map(|_| Shape::Plan);
+    };
+    Some(match kind.as_str() {
+        Some("device_task_requests") => Shape::Plan,
+        Some("cancel_workflow" | "pause_workflow" | "resume_workflow" | "speaker_update") => {
+            Shape::Control
+        }
+        _ => Shape::Query,
+    })
+}
+
+fn respell(mut message: Fields, ignored_fields: &mut Vec<String>) -> Result<Value, Rejection> {
+    if let Some(shape) = shape_of(&message) {
+        spelling::respell(&mut message, shape, "", ignored_fields)?;
+    }
+    Ok(message.into())
+}
+
+/// Even a message past the limits gets a receipt with its ids.
+fn unreadable(text: &str, rejection: Rejection) -> Decoded {
+    let message = LooseObject::message(text);
+    let id = |name| message.as_ref()?.id(name);
     Decoded::Unreadable {
-        request_id: ids.request_id,
-        workflow_id: ids.cloud_workflow_id,
+        request_id: id("request_id"),
+        workflow_id: id("cloud_workflow_id"),
         rejection,
     }
 }
@@ -108,9 +148,7 @@ fn typed(message: Value) -> Result<CloudMessage, Rejection> {
     };
     match kind {
         "device_task_requests" => fields(&message).map(CloudMessage::DeviceTaskRequests),
-        "cancel_workflow" => control()
-            .or_else(|error| bare_cancel(&message).ok_or(error))
-            .map(CloudMessage::CancelWorkflow),
+        "cancel_workflow" => control().map(CloudMessage::CancelWorkflow),
         "pause_workflow" => control().map(CloudMessage::PauseWorkflow),
         "resume_workflow" => control().map(CloudMessage::ResumeWorkflow),
         "speaker_update" => control().map(CloudMessage::SpeakerUpdate),
@@ -119,18 +157,6 @@ fn typed(message: Value) -> Result<CloudMessage, Rejection> {
         "ack" => fields(&message).map(CloudMessage::Ack),
         other => Err(invalid(format!("type: {other:?} is not a message that the cloud can send"))),
     }
-}
-
-/// A cancel that names its workflow stops it even if a lesser field is malformed.
-fn bare_cancel(message: &Value) -> Option<Control> {
-    let id = |key| message.get(key)?.as_str().filter(|id| check_id(key, Some(id)).is_ok());
-    let speaker = |policy| serde_json::from_value(Value::clone(policy)).unwrap_or_default();
-    Some(Control {
-        cloud_workflow_id: id("cloud_workflow_id")?.to_owned(),
-        request_id: id("request_id").map(str::to_owned),
-        speaker_policy: message.get("speaker_policy").map(speaker),
-        ..Control::default()
-    })
 }
 
 fn fields<T: DeserializeOwned>(message: &Value) -> Result<T, Rejection> {

@@ -1,5 +1,6 @@
 //! The TaskManager port: calls to DeviceAgent, and what comes back.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -131,10 +132,12 @@ pub struct NativeStep {
 #[serde(default)]
 pub struct DeviceLine {
     /// The call that this answers.
+    #[serde(deserialize_with = "call_id")]
     pub id: Option<u64>,
     /// The call's answer.
     pub ok: Option<Value>,
     /// The call was refused and did nothing.
+    #[serde(deserialize_with = "call_error")]
     pub error: Option<CallError>,
     /// Something happened to a task.
     pub event: Option<Box<DeviceEvent>>,
@@ -150,6 +153,7 @@ pub struct DeviceLine {
 pub struct CallError {
     #[serde(default, deserialize_with = "text_or_number")]
     pub reason_code: Option<String>,
+    #[serde(default, deserialize_with = "if_readable")]
     pub reason_params: Option<Fields>,
 }
 
@@ -161,21 +165,52 @@ pub struct CallError {
 pub struct TaskIds {
     #[serde(deserialize_with = "text_or_number")]
     pub task_id: Option<String>,
+    #[serde(default, deserialize_with = "text_or_number")]
     pub request_id: Option<String>,
+    #[serde(default, deserialize_with = "text_or_number")]
     pub cloud_workflow_id: Option<String>,
+    #[serde(default, deserialize_with = "text_or_number")]
     pub cloud_step_id: Option<String>,
 }
 
 /// A DeviceAgent may well number its tasks and its reasons, and that must not hide a task's end.
-pub(super) fn text_or_number<'de, D: Deserializer<'de>>(
-    input: D,
-) -> Result<Option<String>, D::Error> {
+fn text_or_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
     let id = match Value::deserialize(input)? {
         Value::String(text) => Some(text),
         Value::Number(number) => Some(number.to_string()),
         _ => None,
     };
     Ok(id.filter(|id| id.len() <= super::limits::ID_BYTES))
+}
+
+/// One field that cannot be read costs only itself.
+fn if_readable<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
+    input: D,
+) -> Result<T, D::Error> {
+    Ok(T::deserialize(Value::deserialize(input)?).unwrap_or_default())
+}
+
+/// And so does one item of a list.
+fn readable_items<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    input: D,
+) -> Result<Vec<T>, D::Error> {
+    let items = Vec::<Value>::deserialize(input)?;
+    Ok(items.into_iter().filter_map(|item| T::deserialize(item).ok()).collect())
+}
+
+fn call_id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
+    Ok(text_or_number(input)?.and_then(|id| id.parse().ok()))
+}
+
+/// A refusal may be a bare code.
+fn call_error<'de, D: Deserializer<'de>>(input: D) -> Result<Option<CallError>, D::Error> {
+    Ok(match Value::deserialize(input)? {
+        Value::String(code) if !code.is_empty() => {
+            Some(CallError { reason_code: Some(code), reason_params: None })
+        }
+        error @ Value::Object(_) => CallError::deserialize(error).ok(),
+        _ => None,
+    })
 }
 
 /// Something happened to a task.
@@ -187,6 +222,12 @@ pub struct DeviceEvent {
     pub name: String,
     #[serde(flatten)]
     pub ids: TaskIds,
+    /// By this the bridge knows another app's stop.
+    #[serde(rename = "taskMethod", default, deserialize_with = "text_or_number")]
+    pub task_method: Option<String>,
+    /// The task's parameters, which tell a stop from other uses of its method.
+    #[serde(default, deserialize_with = "if_readable")]
+    pub params: Option<Fields>,
     /// With `PROGRESS`.
     #[serde(default, deserialize_with = "text_or_number")]
     pub stage: Option<String>,
@@ -206,7 +247,13 @@ pub struct DeviceEvent {
 pub struct TaskReport {
     #[serde(flatten)]
     pub ids: TaskIds,
-    #[serde(default)]
+    /// By this the bridge knows another app's stop.
+    #[serde(rename = "taskMethod", default, deserialize_with = "text_or_number")]
+    pub task_method: Option<String>,
+    /// The task's parameters, which tell a stop from other uses of its method.
+    #[serde(default, deserialize_with = "if_readable")]
+    pub params: Option<Fields>,
+    #[serde(default, deserialize_with = "if_readable")]
     pub state: TaskState,
     pub result: Option<Value>,
     #[serde(default, deserialize_with = "text_or_number")]
@@ -219,6 +266,7 @@ pub struct TaskReport {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct TaskList {
     /// Running and recent tasks, other apps' included.
+    #[serde(deserialize_with = "readable_items")]
     pub tasks: Vec<TaskReport>,
 }
 
@@ -255,9 +303,12 @@ impl TaskState {
 #[serde(default)]
 pub struct DeviceInfo {
     /// Changes when DeviceAgent restarts.
+    #[serde(default, deserialize_with = "text_or_number")]
     pub instance_id: Option<String>,
     /// The registered methods.
+    #[serde(default, deserialize_with = "if_readable")]
     pub methods: Option<Vec<String>>,
     /// A repeated `request_id` answers the first task and starts no other.
+    #[serde(default, deserialize_with = "if_readable")]
     pub idempotent_submit: Option<bool>,
 }

@@ -6,21 +6,25 @@
 mod command;
 mod decode;
 mod device;
+mod loose;
 mod plan;
 mod reason;
+mod spelling;
 mod upstream;
 
 pub use command::{Ack, CloudMessage, Control, Query};
-pub use decode::{Decoded, check_id, decode, parse_json};
+pub use decode::{Decoded, check_id, decode, decode_noting, parse_json, respelled};
 pub use device::{
     CallArgs, CallError, DeviceEvent, DeviceInfo, DeviceLine, NativeStep, Submission, TaskIds,
     TaskList, TaskReport, TaskState,
 };
+pub use loose::{LooseObject, as_flag};
 pub use plan::{
-    Comparison, Condition, OnConflict, Orchestration, Plan, SessionState, SpeakerPolicy,
-    StepRequest, TaskType, WaitPolicy,
+    Comparison, Condition, ExecutionTarget, OnConflict, Orchestration, Plan, SessionState,
+    SpeakerPolicy, StepRequest, TaskType, WaitPolicy,
 };
 pub use reason::{FailureReason, ReasonCode, Rejection};
+pub use spelling::{edits, fold_name, milliseconds};
 pub use upstream::{
     CapabilityOffer, ContextReport, DeviceSignal, DropReason, EventName, Evidence, Hello, Receipt,
     ReceiptStatus, Signal, StatusReport, StepState, StepStatus, TaskEvent, Upstream, WorkflowState,
@@ -43,6 +47,14 @@ pub mod limits {
     pub const DEVICE_MESSAGE_BYTES: usize = 1024 * 1024;
     /// A step's projected result.
     pub const RESULT_BYTES: usize = 32 * 1024;
+    /// The results that a workflow keeps, all together.
+    pub const WORKFLOW_RESULT_BYTES: usize = 256 * 1024;
+    /// The arguments of a call to DeviceAgent: 64 KiB, since Binder carries text as UTF-16.
+    pub const CALL_CHARS: usize = 32 * 1024;
+    /// How far ahead a step may be scheduled: a year.
+    pub const SCHEDULE_MS: u64 = 366 * 24 * 3_600_000;
+    /// How long a paused workflow can be resumed: a day.
+    pub const PAUSE_MS: u64 = 24 * 3_600_000;
     /// Nesting in a cloud message.
     pub const JSON_DEPTH: usize = 32;
     /// Steps of a workflow that no replan has retired.

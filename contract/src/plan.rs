@@ -143,6 +143,9 @@ pub struct StepRequest {
     /// Who runs the step.
     #[serde(skip_serializing_if = "is_default")]
     pub task_type: TaskType,
+    /// Where it runs. Only a `device` step, or one that does not say, runs on the robot.
+    #[serde(skip_serializing_if = "is_default")]
+    pub execution_target: ExecutionTarget,
     /// The step's id, unique in its workflow.
     #[serde(skip_serializing_if = "is_default")]
     pub cloud_step_id: Option<String>,
@@ -233,6 +236,18 @@ pub enum TaskType {
     DeviceWorkflow,
     /// The cloud's own work or, with `delayMs`, a plain wait.
     CloudStep,
+}
+
+/// Where a step runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum ExecutionTarget {
+    /// As its `task_type` says.
+    #[default]
+    Device,
+    /// The cloud runs it, and sends its result.
+    Cloud,
 }
 
 /// When a step counts as done for others.

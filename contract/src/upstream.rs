@@ -89,6 +89,15 @@ pub struct Receipt {
     /// If rejected.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure_reason: Option<FailureReason>,
+    /// If rejected: the message held a stop, and that took effect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_applied: bool,
+    /// `HELD` or `PAUSED`, if what was accepted cannot start yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workflow_state: Option<WorkflowState>,
+    /// The paths of the fields that the bridge does not know; the first 32.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignored_fields: Vec<String>,
 }
 
 /// What became of a command.
@@ -100,7 +109,7 @@ pub enum ReceiptStatus {
     Accepted,
     /// It already was.
     Duplicate,
-    /// It changed nothing.
+    /// It changed nothing, apart from what it stopped.
     Rejected,
 }
 
@@ -151,6 +160,9 @@ pub struct TaskEvent {
     /// With `COMPLETED`: the declared fields of the result.
     #[serde(default, skip_serializing_if = "is_default")]
     pub result: Option<Fields>,
+    /// `result` was too large, and was cut.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub truncated: bool,
     /// With `COMPLETED`: what it proves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub evidence: Option<Evidence>,
@@ -187,6 +199,7 @@ pub enum EventName {
     Failed,
     Cancelled,
     Skipped,
+    ActivityEnded,
     WorkflowStepStarted,
     WorkflowStepCompleted,
     WorkflowCompleted,

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::graph::Sequel;
 use super::{StepSpec, parse_token};
 use crate::catalog::{Capability, Catalog, Outlives, ParamType, is_same_value};
 use crate::context::Room;
-use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, excerpt};
+use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, edits, excerpt};
+use crate::json_text::JsonText;
 
 /// The parameter that says when the task of a lasting activity ends.
 const UNTIL: &str = "until";
@@ -62,7 +64,26 @@ impl Op {
             return Err(invalid(format!("params.{key}: missing; expected {spec}")));
         }
         op.params = op.checked(op.params.clone(), catalog)?;
-        Ok(op)
+        Ok(op.or_return_to_station(catalog))
+    }
+
+    /// The capability that a token names, and its parameters. If its arguments are malformed, its
+    /// name alone counts.
+    pub(super) fn named_by_token(text: &str, catalog: &Catalog) -> Option<(String, Fields)> {
+        let bare = || expand_token(text.split_inclusive('>').next()?, catalog).ok();
+        let (name, params) = expand_token(text, catalog).ok().or_else(bare)?;
+        Some((name.to_owned(), params))
+    }
+
+    /// A move to the station's name is a return.
+    fn or_return_to_station(self, catalog: &Catalog) -> Self {
+        let instead = self.capability.to_station.as_ref().and_then(|name| catalog.capability(name));
+        match instead {
+            Some(instead) if self.rooms().any(|room| catalog.is_station(room)) => {
+                Self::bare(instead)
+            }
+            _ => self,
+        }
     }
 
     pub fn bare(capability: &Arc<Capability>) -> Self {
@@ -71,6 +92,11 @@ impl Op {
 
     fn take(&mut self, key: String, value: Value) -> Result<(), Rejection> {
         let Capability { name, fixed, params, .. } = &*self.capability;
+        let respelled = params.keys().find(|known| edits(&key, known) == 0);
+        let key = respelled.filter(|_| !params.contains_key(&key)).cloned().unwrap_or(key);
+        if self.params.contains_key(&key) || self.inputs.contains_key(&key) {
+            return Err(invalid(format!("params.{key}: is given twice")));
+        }
         match (fixed.get(&key), value.get("from")) {
             (Some(fixed), _) if is_same_value(fixed, &value) => {}
             (Some(fixed), _) => {
@@ -118,6 +144,9 @@ impl Op {
             let spec = setting.filter(|_| spec.kind == ParamType::SettingValue).unwrap_or(spec);
             *value =
                 spec.check(value).map_err(|cause| invalid(format!("params.{name}: {cause}")))?;
+            if spec.kind == ParamType::Room {
+                rename_rooms(value, &|given| catalog.room_alias(given).map(str::to_owned));
+            }
         }
         Ok(params)
     }
@@ -126,44 +155,46 @@ impl Op {
     pub fn with_inputs<'a>(
         &self,
         catalog: &Catalog,
-        result_of: impl Fn(&str) -> Option<&'a Value>,
+        result_of: impl Fn(&str) -> Option<&'a JsonText>,
     ) -> Result<Self, Rejection> {
         let mut op = Self { params: self.params.clone(), ..Self::bare(&self.capability) };
         for (name, (step, field)) in &self.inputs {
-            let value = result_of(step).and_then(|result| result.get(field));
+            let value =
+                result_of(step).map(|result| result.field(field)).filter(|value| !value.is_null());
             let missing = || {
                 Rejection::new(
                     ReasonCode::VALUE_UNAVAILABLE,
                     format!("{step}.{field} has no value"),
                 )
             };
-            op.params.insert(name.clone(), value.ok_or_else(missing)?.clone());
+            op.params.insert(name.clone(), value.ok_or_else(missing)?);
         }
         if !self.inputs.is_empty() {
             op.params = self.checked(op.params, catalog)?;
         }
-        Ok(op)
+        Ok(op.or_return_to_station(catalog))
     }
 
     /// Decides `until`, where the capability has it and the step did not say.
-    pub fn decide_until(&mut self, is_awaited: impl FnOnce(&str) -> bool) {
-        let lasting = self
-            .capability
-            .activity
-            .as_ref()
-            .filter(|_| self.capability.outlives_task == Outlives::UnlessAwaited);
-        if let Some(activity) = lasting {
-            self.params
-                .entry(UNTIL)
-                .or_insert_with(|| if is_awaited(activity) { "stopped" } else { "started" }.into());
+    pub fn decide_until(&mut self, sequel: impl FnOnce(&str) -> Sequel) {
+        let Some(activity) = &self.capability.activity else { return };
+        let outlives = self.capability.outlives_task;
+        if matches!(outlives, Outlives::Never | Outlives::Always) || self.params.contains_key(UNTIL)
+        {
+            return;
         }
+        let until = match (sequel(activity), outlives) {
+            (Sequel::StopsIt, _) | (Sequel::None, Outlives::UnlessAwaited) => "started",
+            _ => "stopped",
+        };
+        self.params.insert(UNTIL.to_owned(), until.into());
     }
 
     /// The activity that goes on after this operation's task has completed.
     pub fn lasting_activity(&self) -> Option<&String> {
         self.capability.activity.as_ref().filter(|_| match self.capability.outlives_task {
             Outlives::Never => false,
-            Outlives::UnlessAwaited => {
+            Outlives::UnlessAwaited | Outlives::IfStoppedLater => {
                 self.params.get(UNTIL).is_none_or(|until| until == "started")
             }
             Outlives::Always => true,
@@ -183,17 +214,29 @@ impl Op {
     }
 
     pub fn check_rooms(&self, map: Option<&[Room]>) -> Result<(), Rejection> {
-        let Some((map, missing)) =
-            map.and_then(|map| Some((map, self.rooms().find(|it| Room::find(map, it).is_none())?)))
-        else {
-            return Ok(());
-        };
-        let known = map.iter().map(|room| room.name.as_str()).collect::<Vec<_>>().join(", ");
-        let detail = format!("params: the map has no room {missing:?}; it has {known}");
-        Err(Rejection {
-            room: Some(missing.into()),
-            ..Rejection::new(ReasonCode::POSITION_NOT_FOUND, detail)
-        })
+        let Some(map) = map else { return Ok(()) };
+        for wanted in self.rooms() {
+            let (code, detail) = match Room::matching(map, wanted)[..] {
+                [_] => continue,
+                [] => {
+                    let known: Vec<_> = map.iter().map(|room| room.name.as_str()).collect();
+                    let detail =
+                        format!("the map has no room {wanted:?}; it has {}", known.join(", "));
+                    (ReasonCode::POSITION_NOT_FOUND, detail)
+                }
+                ref several => {
+                    let ids: Vec<_> = several.iter().map(|room| room.id.as_str()).collect();
+                    let detail = format!(
+                        "{wanted:?} fits several rooms; give one of the ids {}",
+                        ids.join(", ")
+                    );
+                    (ReasonCode::POSITION_AMBIGUOUS, detail)
+                }
+            };
+            let rejection = Rejection::new(code, format!("params: {detail}"));
+            return Err(Rejection { room: Some(wanted.into()), ..rejection });
+        }
+        Ok(())
     }
 
     /// The parameters as DeviceAgent gets them: under its names, with rooms spelled as on its map.
@@ -202,7 +245,11 @@ impl Op {
         for (name, value) in &self.params {
             let (spec, mut value) = (self.capability.params.get(name), value.clone());
             if let Some(map) = map.filter(|_| spec.is_some_and(|it| it.kind == ParamType::Room)) {
-                respell(&mut value, map);
+                let own_spelling =
+                    |given: &str| Room::find(map, given).filter(|room| room.id != given);
+                rename_rooms(&mut value, &|given| {
+                    own_spelling(given).map(|room| room.name.clone())
+                });
             }
             params
                 .insert(spec.and_then(|it| it.device_name.as_ref()).unwrap_or(name).clone(), value);
@@ -210,17 +257,25 @@ impl Op {
         params
     }
 
+    /// The default, on top of any duration that the step asks for.
     pub fn timeout_ms(&self) -> u64 {
-        self.capability.timeout_ms
+        let durations = self.capability.params.iter().filter(|(_, spec)| spec.duration);
+        let asked = durations.filter_map(|(name, spec)| match self.params.get(name) {
+            Some(given) => given.as_u64(),
+            None if self.inputs.contains_key(name) => spec.max?.try_into().ok(),
+            None => None,
+        });
+        self.capability.timeout_ms.saturating_add(asked.max().unwrap_or(0))
     }
 }
 
-fn respell(value: &mut Value, map: &[Room]) {
+/// `value` is a room, or a list of them.
+fn rename_rooms(value: &mut Value, new_name: &dyn Fn(&str) -> Option<String>) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| respell(item, map)),
+        Value::Array(items) => items.iter_mut().for_each(|item| rename_rooms(item, new_name)),
         Value::String(given) => {
-            if let Some(room) = Room::find(map, given).filter(|room| room.id != *given) {
-                given.clone_from(&room.name);
+            if let Some(name) = new_name(given) {
+                *given = name;
             }
         }
         _ => {}

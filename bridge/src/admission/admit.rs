@@ -4,6 +4,7 @@
 use super::merge::{Additions, merge};
 use super::{CheckedPlan, Circumstances, Draft, Graph, KnownWorkflow, Standing, check_rooms, link};
 use crate::contract::{ReasonCode, Rejection, limits};
+use crate::json_text::JsonText;
 use crate::time::WallMs;
 
 /// Stops are not refused for load, but even they cannot pile up without end.
@@ -51,6 +52,7 @@ pub fn admit(
         }
         check_speakers(&admitted)?;
         check_size(admitted.new.drafts.len(), staying.iter().flatten().count(), workflow)?;
+        check_results(&admitted.new, workflow)?;
         check_load(workflow, circumstances)
     };
     check().map_err(|rejection| with_subject(rejection, &admitted.new.drafts))?;
@@ -76,13 +78,25 @@ fn check_age(
     circumstances: &Circumstances<'_>,
 ) -> Result<(), Rejection> {
     let Admitted { plan, new, .. } = admitted;
-    if plan.expires_at.is_some_and(|expires_at| expires_at < circumstances.now) {
-        return Err(Rejection::new(ReasonCode::EXPIRED, "expires_at_ms: has passed"));
+    match (plan.expires_at, circumstances.cloud_now) {
+        (Some(_), None) => {
+            let detail = "expires_at_ms: cannot be judged, since the robot's clock is not set";
+            return Err(Rejection::new(ReasonCode::EXPIRED, detail));
+        }
+        (Some(expires_at), Some(now)) if expires_at < now => {
+            return Err(Rejection::new(ReasonCode::EXPIRED, "expires_at_ms: has passed"));
+        }
+        _ => {}
     }
     for Draft { spec, .. } in &new.drafts {
         if spec.is_long_past(circumstances.now, circumstances.resume_window_ms) {
             let rejection = Rejection::new(ReasonCode::EXPIRED, "run_at_ms: is long past");
             return Err(rejection.at_step(&spec.id));
+        }
+        if spec.run_at.is_some_and(|run_at| run_at.since(circumstances.now) > limits::SCHEDULE_MS) {
+            let detail =
+                "run_at_ms: is over a year away by the robot's clock; it counts milliseconds";
+            return Err(Rejection::new(ReasonCode::LIMIT_EXCEEDED, detail).at_step(&spec.id));
         }
     }
     let mut capabilities = new.drafts.iter().flat_map(|draft| draft.spec.capabilities());
@@ -110,6 +124,22 @@ pub fn check_order(issued_at: Option<WallMs>, newest: Option<WallMs>) -> Result<
 fn check_size(new: usize, staying: usize, workflow: &KnownWorkflow<'_>) -> Result<(), Rejection> {
     if staying + new > limits::STEPS || workflow.steps.len() + new > limits::STEPS_EVER {
         let detail = "a workflow has at most 256 steps, and 1024 with retired ones";
+        return Err(Rejection::new(ReasonCode::LIMIT_EXCEEDED, detail));
+    }
+    Ok(())
+}
+
+fn check_results(new: &Additions, workflow: &KnownWorkflow<'_>) -> Result<(), Rejection> {
+    let kept = workflow
+        .steps
+        .iter()
+        .flatten()
+        .filter(|step| step.is_the_clouds())
+        .filter_map(|step| step.result);
+    let bytes: usize =
+        kept.chain(new.results.iter().map(|result| &result.value)).map(JsonText::len).sum();
+    if !new.results.is_empty() && bytes > limits::WORKFLOW_RESULT_BYTES {
+        let detail = "step_results: a workflow keeps at most 256 KiB of the cloud's results";
         return Err(Rejection::new(ReasonCode::LIMIT_EXCEEDED, detail));
     }
     Ok(())

@@ -10,10 +10,11 @@ use super::{Op, Speaker, StepSpec, Work, link, predicate};
 use crate::catalog::Catalog;
 use crate::context::Predicate;
 use crate::contract::{
-    CONTRACT_VERSION, Condition, OnConflict, Plan, ReasonCode, Rejection, StepRequest, TaskType,
-    check_id, excerpt, json_len, limits,
+    CONTRACT_VERSION, Condition, ExecutionTarget, OnConflict, Plan, ReasonCode, Rejection,
+    StepRequest, TaskType, check_id, excerpt, json_len, limits,
 };
 use crate::digest::digest;
+use crate::json_text::JsonText;
 use crate::time::WallMs;
 
 /// In 1973. A time given in seconds is below it.
@@ -24,7 +25,7 @@ const EARLIEST_RUN_AT_MS: u64 = 100_000_000_000;
 pub(crate) struct CheckedPlan {
     pub steps: Vec<Draft>,
     pub compensation: Vec<Draft>,
-    pub results: BTreeMap<String, Value>,
+    pub results: BTreeMap<String, JsonText>,
     /// Everyone who speaks in the message.
     pub speakers: Vec<Speaker>,
     pub owner: Option<String>,
@@ -124,11 +125,20 @@ pub(crate) fn check_form(plan: &Plan, catalog: &Catalog) -> Result<CheckedPlan, 
         has_steps: !steps.is_empty(),
         steps,
         compensation,
-        results: plan.step_results.clone(),
+        results: plan
+            .step_results
+            .iter()
+            .map(|(id, result)| (id.clone(), as_object(result)))
+            .collect(),
         speakers,
         owner,
         plan_id,
     })
+}
+
+/// A plain result is known to later steps as its field `value`.
+fn as_object(result: &Value) -> JsonText {
+    if result.is_object() { JsonText::of(result) } else { JsonText::of(&json!({"value": result})) }
 }
 
 fn check_envelope(plan: &Plan, owner: Option<&str>) -> Result<(), Rejection> {
@@ -259,7 +269,13 @@ impl Form<'_> {
         let named = request.depends_on.iter().chain(&request.after_step).chain(&request.input_from);
         let inputs = spec.ops().flat_map(|op| op.inputs.values().map(|(step, _)| step));
         let needs = named.chain(inputs).collect::<BTreeSet<_>>().into_iter().cloned().collect();
-        Ok(Draft { spec, speaker: self.speaker(Some(request)), needs })
+        let mut draft = Draft { spec, speaker: self.speaker(Some(request)), needs };
+        let Plan { request_id, issued_at_ms, .. } = self.plan;
+        if draft.is_immediate_stop() && (request_id.is_some() || issued_at_ms.is_some()) {
+            // Under ids that were used before, another request is a new stop.
+            draft.spec.digest = digest(&json!([draft.spec.digest, request_id, issued_at_ms]));
+        }
+        Ok(draft)
     }
 
     fn check_fields(&self, request: &StepRequest, id: &str) -> Result<(), Rejection> {
@@ -296,6 +312,14 @@ impl Form<'_> {
             || request.capability.is_some()
             || request.task_method.is_some();
         match request.task_type {
+            TaskType::DeviceIntentStep | TaskType::DeviceWorkflow
+                if request.execution_target == ExecutionTarget::Cloud =>
+            {
+                match request.run_at_ms {
+                    Some(_) => Err(invalid("run_at_ms: only a device step can be scheduled")),
+                    None => Ok(Work::Cloud),
+                }
+            }
             TaskType::DeviceIntentStep | TaskType::CloudStep if !request.steps.is_empty() => {
                 Err(invalid("steps: only a device_workflow has them"))
             }
@@ -313,10 +337,11 @@ impl Form<'_> {
     }
 
     fn natives(&self, requests: &[StepRequest]) -> Result<Vec<NativeOp>, Rejection> {
-        if requests
-            .iter()
-            .any(|it| it.task_type != TaskType::DeviceIntentStep || it.run_at_ms.is_some())
-        {
+        if requests.iter().any(|it| {
+            it.task_type != TaskType::DeviceIntentStep
+                || it.execution_target != ExecutionTarget::Device
+                || it.run_at_ms.is_some()
+        }) {
             return Err(invalid("steps: a native workflow holds only plain device steps"));
         }
         let mut drafts = self.drafts(requests, "steps", Some("step"))?;
@@ -357,6 +382,13 @@ impl Form<'_> {
 fn check_started_by_device(spec: &StepSpec) -> Result<(), Rejection> {
     if !matches!(spec.condition, None | Some(Predicate::StepCompleted(_))) {
         return Err(invalid("condition: a scheduled or native step takes none but step_completed"));
+    }
+    let ops: Vec<_> = spec.ops().cloned().collect();
+    // The ids, and rooms as the map spells them, need room too.
+    if json!(spec.submission(&ops, None)).to_string().encode_utf16().count()
+        > limits::CALL_CHARS - 2048
+    {
+        return Err(too_much("steps: too long for one call to DeviceAgent, which holds 64 KiB"));
     }
     match spec.capabilities().find(|it| it.check_first.is_some()) {
         Some(checked) => {

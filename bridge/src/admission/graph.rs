@@ -174,14 +174,13 @@ impl<'a> Graph<'a> {
         is_ancestor
     }
 
-    /// Whether later steps wait for the end of the activity that step `at` starts.
-    pub fn is_awaited(&self, at: usize, activity: &str) -> bool {
+    fn sequel(&self, at: usize, activity: &str) -> Sequel {
         let nodes: Vec<_> = self
             .0
             .iter()
             .map(|spec| spec.map(|it| (it.links.as_slice(), it.ops().collect())))
             .collect();
-        is_awaited(&nodes, at, activity)
+        sequel(&nodes, at, activity)
     }
 
     /// The step's operations with `until` decided, given their resolved parameters.
@@ -193,11 +192,7 @@ impl<'a> Graph<'a> {
             let is_last =
                 spec.natives().iter().all(|it| it.links.iter().all(|link| link.step != index));
             op.decide_until(|activity| {
-                if is_last {
-                    self.is_awaited(at, activity)
-                } else {
-                    is_awaited(&inner, index, activity)
-                }
+                if is_last { self.sequel(at, activity) } else { sequel(&inner, index, activity) }
             });
         }
     }
@@ -227,8 +222,16 @@ impl<'a> Graph<'a> {
 
 type Node<'a> = Option<(&'a [Link], Vec<&'a Op>)>;
 
-/// It has dependents, and none stops the activity before the body is put to another use.
-fn is_awaited(nodes: &[Node<'_>], at: usize, activity: &str) -> bool {
+/// What the steps after an activity's start do about it.
+#[derive(Clone, Copy)]
+pub(crate) enum Sequel {
+    None,
+    /// One stops it before the body is put to another use.
+    StopsIt,
+    AwaitsItsEnd,
+}
+
+fn sequel(nodes: &[Node<'_>], at: usize, activity: &str) -> Sequel {
     let (mut frontier, mut is_seen) = (vec![at], vec![false; nodes.len()]);
     while let Some(step) = frontier.pop() {
         for (index, node) in nodes.iter().enumerate() {
@@ -239,13 +242,13 @@ fn is_awaited(nodes: &[Node<'_>], at: usize, activity: &str) -> bool {
             is_seen[index] = true;
             let ends_it = |op: &&&Op| op.capability.stops.as_deref() == Some(activity);
             match ops.iter().find(|op| ends_it(op) || op.capability.activity.is_some()) {
-                Some(op) if ends_it(&op) => return false,
+                Some(op) if ends_it(&op) => return Sequel::StopsIt,
                 Some(_) => {}
                 None => frontier.push(index),
             }
         }
     }
-    is_seen.contains(&true)
+    if is_seen.contains(&true) { Sequel::AwaitsItsEnd } else { Sequel::None }
 }
 
 impl StepSpec {

@@ -1,10 +1,9 @@
 //! What admission is told of the robot, and of the workflow that a plan names.
 
-use serde_json::Value;
-
 use super::{Mode, StepSpec, Work};
 use crate::context::Room;
 use crate::contract::{ReasonCode, Rejection, StepState};
+use crate::json_text::JsonText;
 use crate::time::WallMs;
 
 #[derive(Default)]
@@ -32,13 +31,16 @@ pub struct KnownStep<'a> {
     pub state: StepState,
     pub is_retired: bool,
     pub awaits_its_time: bool,
-    /// `null` until it has one.
-    pub result: &'a Value,
+    pub result: Option<&'a JsonText>,
 }
 
 impl<'a> KnownWorkflow<'a> {
     pub(super) fn placed(&self) -> impl DoubleEndedIterator<Item = (usize, &KnownStep<'a>)> {
         self.steps.iter().enumerate().filter_map(|(place, step)| Some((place, step.as_ref()?)))
+    }
+
+    pub(super) fn has_had_plan(&self, id: &String) -> bool {
+        self.plan_ids.contains(id) || self.any(|step| step.spec.plan_id.as_ref() == Some(id))
     }
 
     pub(super) fn any(&self, test: impl Fn(&KnownStep<'a>) -> bool) -> bool {
@@ -61,7 +63,10 @@ pub struct Circumstances<'a> {
     pub abilities: Abilities<'a>,
     /// `None` if the map is not known.
     pub rooms: Option<&'a [Room]>,
+    /// By the robot's clock, which DeviceAgent schedules by.
     pub now: WallMs,
+    /// By the cloud's clock, if that is known, or else by the robot's, unless that is plainly unset.
+    pub cloud_now: Option<WallMs>,
     /// How late a scheduled step may be.
     pub resume_window_ms: u64,
     /// The stamp of the newest command to move or to stop.

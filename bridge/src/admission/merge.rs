@@ -2,10 +2,9 @@
 
 use std::mem;
 
-use serde_json::{Value, json};
-
 use super::{CheckedPlan, Draft, KnownStep, KnownWorkflow, Standing, Work};
 use crate::contract::{ReasonCode, Rejection, StepState};
+use crate::json_text::JsonText;
 
 /// What a plan has that the workflow lacks.
 pub struct Additions {
@@ -19,7 +18,7 @@ pub struct Additions {
 /// A result that the cloud gave for one of its own steps.
 pub struct CloudResult {
     pub place: usize,
-    pub value: Value,
+    pub value: JsonText,
     /// False if no plan had a `cloud_step` for it. Its step is then added as completed.
     pub was_announced: bool,
 }
@@ -34,7 +33,7 @@ pub(super) fn merge(
     plan: &mut CheckedPlan,
 ) -> Result<Option<Additions>, Rejection> {
     let has_new_plan_id =
-        plan.is_replan && plan.plan_id.as_ref().is_some_and(|id| !workflow.plan_ids.contains(id));
+        plan.is_replan && plan.plan_id.as_ref().is_some_and(|id| !workflow.has_had_plan(id));
     let is_open = matches!(workflow.standing, Standing::New | Standing::Open);
     let empties_plan = plan.steps.is_empty() && is_open;
 
@@ -96,7 +95,7 @@ fn new_steps(
         match namesakes.iter().find(|step| step.spec.digest == draft.spec.digest) {
             Some(same) if same.is_completed() => {}
             Some(_) => relisted = Some(draft.spec.id),
-            None if namesakes.is_empty() => drafts.push(draft),
+            None if namesakes.is_empty() || draft.is_immediate_stop() => drafts.push(draft),
             None => {
                 let detail = "cloud_step_id: already names a step with other content";
                 return Err(conflict(&draft.spec.id, detail));
@@ -127,7 +126,6 @@ fn new_results(
 ) -> Result<Vec<CloudResult>, Rejection> {
     let mut results = Vec::new();
     for (id, value) in mem::take(&mut plan.results) {
-        let value = if value.is_object() { value } else { json!({"value": value}) };
         let (place, was_announced) = match drafts.iter().position(|draft| draft.spec.id == id) {
             Some(index) if matches!(drafts[index].spec.work, Work::Cloud) => {
                 (workflow.steps.len() + index, true)
@@ -157,7 +155,7 @@ enum ResultTarget {
 fn result_target(
     workflow: &KnownWorkflow<'_>,
     id: &str,
-    value: &Value,
+    value: &JsonText,
     is_replan: bool,
 ) -> Result<ResultTarget, Rejection> {
     let Some((place, step)) = workflow.placed().rfind(|(_, step)| step.spec.id == id) else {
@@ -170,10 +168,10 @@ fn result_target(
             false => Err(not_the_clouds(id)),
         };
     }
-    if step.result == value {
+    if step.result == Some(value) {
         return Ok(ResultTarget::Nothing);
     }
-    if !step.result.is_null() {
+    if step.result.is_some() {
         return Err(conflict(id, "step_results: that step already has another result"));
     }
     match step.state {

@@ -7,7 +7,7 @@ use super::{Draft, Graph, Op, StepSpec, check_form, check_rooms, link};
 use crate::catalog::Catalog;
 use crate::context::Room;
 use crate::contract::{
-    CallArgs, CloudMessage, Decoded, Plan, ReasonCode, Rejection, decode, parse_json,
+    CallArgs, CloudMessage, Decoded, Plan, ReasonCode, Rejection, decode_noting, parse_json,
 };
 
 /// An admitted plan.
@@ -38,9 +38,22 @@ pub struct PreviewStep {
 
 /// Reads a plan file: a `device_task_requests` message, or a bare array of steps.
 pub fn plan_message(text: &str, fallback_id: &str) -> Result<Plan, Rejection> {
+    read_plan(text, fallback_id, &mut Vec::new())
+}
+
+/// The paths of the fields in a plan file that the bridge ignores.
+pub fn ignored_fields(text: &str) -> Vec<String> {
+    let mut ignored = Vec::new();
+    let _ = read_plan(text, "", &mut ignored);
+    ignored
+}
+
+fn read_plan(text: &str, fallback_id: &str, ignored: &mut Vec<String>) -> Result<Plan, Rejection> {
     let decoded = match parse_json(text)? {
-        steps @ Value::Array(_) => decode(&json!({"device_task_requests": steps}).to_string()),
-        _ => decode(text),
+        steps @ Value::Array(_) => {
+            decode_noting(&json!({"device_task_requests": steps}).to_string(), ignored)
+        }
+        _ => decode_noting(text, ignored),
     };
     match decoded {
         Decoded::Message(CloudMessage::DeviceTaskRequests(mut plan)) => {

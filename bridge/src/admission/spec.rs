@@ -102,6 +102,7 @@ impl StepSpec {
         self.wait_policy == WaitPolicy::Submitted
             && earlier.wait_policy == WaitPolicy::Submitted
             && !link.needs_result
+            && !(self.needs_body() && earlier.needs_body())
     }
 
     pub fn is_on_device(&self) -> bool {
@@ -128,6 +129,8 @@ impl StepSpec {
     /// The step's own time-out, or else the sum of its parts'.
     pub fn timeout_ms(&self) -> u64 {
         let delays = self.natives().iter().map(|it| it.delay_ms);
-        self.timeout_ms.unwrap_or_else(|| self.ops().map(Op::timeout_ms).chain(delays).sum())
+        self.timeout_ms.unwrap_or_else(|| {
+            self.ops().map(Op::timeout_ms).chain(delays).fold(0, u64::saturating_add)
+        })
     }
 }

@@ -77,6 +77,8 @@ pub enum Outlives {
     Never,
     /// If its `until` parameter is `started`.
     UnlessAwaited,
+    /// The same, but `until` is `started` only if the step says so, or a later step stops it.
+    IfStoppedLater,
     /// The task ends once the activity has begun.
     Always,
 }
@@ -136,6 +138,17 @@ pub struct Capability {
     /// Never refused for load, storage, mode, speaker or owner.
     #[serde(default)]
     pub safety_stop: bool,
+    /// People notice it though it moves nothing, so the robot's stop button cancels it.
+    #[serde(default)]
+    pub noticeable: bool,
+    /// The capability that runs instead if its room is the station.
+    pub to_station: Option<String>,
+    /// It ends in the room that it names, so that is the area that it must report.
+    #[serde(default)]
+    pub ends_in_its_room: bool,
+    /// It ends on the station, so that is the area that it must report.
+    #[serde(default)]
+    pub ends_on_station: bool,
     /// An activity that must be seen to stop first.
     pub stop_first: Option<String>,
     /// A read that must say yes first.
@@ -211,8 +224,8 @@ pub struct Check {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Activity {
-    /// The capability that ends it.
-    pub stop: String,
+    /// The capability that ends it. Without one, only a cancel of its task does.
+    pub stop: Option<String>,
     /// The capability that pauses it.
     pub pause: Option<String>,
     /// The capability that resumes it.

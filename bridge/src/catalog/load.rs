@@ -73,15 +73,19 @@ fn check_references(catalog: &Catalog) -> Result<(), String> {
         }
     }
     for (name, activity) in &catalog.activities {
-        let mut controls =
-            [&activity.stop].into_iter().chain(&activity.pause).chain(&activity.resume);
+        let mut controls = activity.stop.iter().chain(&activity.pause).chain(&activity.resume);
         if let Some(missing) = controls.find(|it| catalog.capability(it).is_none()) {
             return Err(format!("activities.{name}: {missing:?} is not a capability"));
         }
         if activity.pause.is_some() != activity.resume.is_some() {
             return Err(format!("activities.{name}: give both pause and resume, or neither"));
         }
-        if catalog.capability(&activity.stop).is_some_and(|it| it.effect == Effect::Motion) {
+        if activity
+            .stop
+            .as_ref()
+            .and_then(|stop| catalog.capability(stop))
+            .is_some_and(|it| it.effect == Effect::Motion)
+        {
             return Err(format!("activities.{name}.stop: a stop may not move the robot"));
         }
     }
@@ -108,8 +112,12 @@ fn check_capability(catalog: &Catalog, it: &Capability) -> Result<(), String> {
     if let Some(source) = it.source.as_ref().filter(|name| !catalog.context.contains_key(*name)) {
         return Err(format!("source: {source:?} is not in [context]"));
     }
-    if it.activity.is_some() && it.effect != Effect::Motion {
-        return Err("one with an activity has the effect \"motion\"".to_owned());
+    if it.activity.is_some() && it.effect.is_read() {
+        return Err("one with an activity is no read".to_owned());
+    }
+    if let Some(missing) = it.to_station.as_ref().filter(|name| catalog.capability(name).is_none())
+    {
+        return Err(format!("to_station: {missing:?} is not a capability"));
     }
     if it.safety_stop && (it.stops.is_none() || it.effect == Effect::Motion) {
         return Err("a safety stop names what it stops, and does not move the robot".to_owned());

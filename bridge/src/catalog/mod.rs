@@ -12,8 +12,8 @@ use serde::Deserialize;
 pub(crate) use capability::is_same_value;
 pub use capability::{Activity, Capability, Check, Effect, Execution, Exposure, Method, Outlives};
 pub use load::CatalogError;
-pub(crate) use param::normalise_name;
 pub use param::{FieldType, ParamSpec, ParamType};
+pub(crate) use param::{fold_room_name, normalise_name};
 
 use crate::contract::{Fields, ReasonCode, Rejection, excerpt};
 
@@ -28,6 +28,8 @@ pub struct Catalog {
     context: BTreeMap<String, BTreeMap<String, FieldType>>,
     settings: BTreeMap<String, ParamSpec>,
     events: EventRules,
+    outcomes: Outcomes,
+    rooms: RoomNames,
     failures: BTreeMap<String, FailureText>,
     not_connected: Vec<String>,
 }
@@ -53,6 +55,27 @@ struct EventRules {
     /// DeviceAgent's name of an event, to ours.
     #[serde(default)]
     names: BTreeMap<String, String>,
+}
+
+/// The `outcome`s with which a completed task says that its work was not done.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Outcomes {
+    /// The activity has only begun.
+    pub started: Vec<String>,
+    /// Something stopped it.
+    pub stopped: Vec<String>,
+    pub failed: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RoomNames {
+    station_id: String,
+    station_names: Vec<String>,
+    /// What people call a room, to its name or id on the map.
+    #[serde(default)]
+    aliases: BTreeMap<String, String>,
 }
 
 /// How one reason code is explained.
@@ -112,7 +135,11 @@ impl Catalog {
 
     /// Whether a running step of this capability has a typed stop and a typed end.
     pub fn is_cancellable(&self, capability: &Capability) -> bool {
-        capability.activity.is_some()
+        capability
+            .activity
+            .as_ref()
+            .and_then(|name| self.activity(name))
+            .is_some_and(|it| it.stop.is_some())
     }
 
     /// Whether a running step of this capability can be paused and taken up again.
@@ -143,6 +170,33 @@ impl Catalog {
 
     pub(crate) fn sources(&self) -> impl Iterator<Item = (&String, &BTreeMap<String, FieldType>)> {
         self.context.iter()
+    }
+
+    pub(crate) fn outcomes(&self) -> &Outcomes {
+        &self.outcomes
+    }
+
+    pub(crate) fn station_id(&self) -> &str {
+        &self.rooms.station_id
+    }
+
+    pub(crate) fn is_station(&self, name: &str) -> bool {
+        self.rooms.station_names.iter().any(|known| fold_room_name(known) == fold_room_name(name))
+    }
+
+    pub(crate) fn room_alias(&self, name: &str) -> Option<&str> {
+        let mut aliases = self.rooms.aliases.iter();
+        aliases
+            .find(|(alias, _)| fold_room_name(alias) == fold_room_name(name))
+            .map(|(_, room)| room.as_str())
+    }
+
+    /// The capabilities that DeviceAgent's method serves.
+    pub(crate) fn uses_of<'a>(
+        &'a self,
+        device_method: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<Capability>> {
+        self.capabilities().filter(move |capability| capability.device_method == device_method)
     }
 
     pub(crate) fn reason_params(&self) -> &[String] {

@@ -28,6 +28,9 @@ pub struct ParamSpec {
     pub min: Option<i64>,
     /// The greatest integer, or the longest text in characters.
     pub max: Option<i64>,
+    /// It is a number of milliseconds, which the default time-out must allow for.
+    #[serde(default)]
+    pub duration: bool,
     /// The only texts allowed.
     #[serde(default)]
     pub values: Vec<String>,
@@ -128,6 +131,11 @@ impl fmt::Display for ParamSpec {
 /// A room's name as it is compared: composed, and trimmed.
 pub(crate) fn normalise_name(name: &str) -> String {
     name.trim().nfc().collect()
+}
+
+/// The same without its spaces and letter case, which speech recognition gets wrong.
+pub(crate) fn fold_room_name(name: &str) -> String {
+    name.nfc().filter(|letter| !letter.is_whitespace()).flat_map(char::to_lowercase).collect()
 }
 
 fn digit_groups<const N: usize>(

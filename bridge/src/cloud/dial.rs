@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustls::CertificateError;
 use rustls::pki_types::ServerName;
@@ -11,7 +11,7 @@ use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, RETRY_AFTER};
+use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, DATE, RETRY_AFTER};
 use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{WebSocketStream, client_async_with_config, tungstenite};
@@ -29,6 +29,12 @@ const SEND_BUFFER_BYTES: u32 = 64 * 1024;
 const LONGEST_RETRY_AFTER_S: u64 = 300;
 
 pub type Socket = WebSocketStream<Box<dyn Transport>>;
+
+pub struct Dialled {
+    pub socket: Socket,
+    /// The handshake's `Date`, since 1970.
+    pub cloud_time_ms: Option<u64>,
+}
 
 /// Why there is no connection, in words that are safe to log.
 pub struct DialError {
@@ -49,7 +55,7 @@ impl From<SettingsError> for DialError {
     }
 }
 
-pub async fn dial(settings: CloudSettings, device_id: String) -> Result<Socket, DialError> {
+pub async fn dial(settings: CloudSettings, device_id: String) -> Result<Dialled, DialError> {
     let address = Address::parse(&settings.url)?;
     let mut request = (&address.uri).into_client_request().map_err(explain)?;
     let device_id = HeaderValue::try_from(device_id).map_err(|error| error.to_string())?;
@@ -75,10 +81,16 @@ pub async fn dial(settings: CloudSettings, device_id: String) -> Result<Socket, 
             None => Box::new(tcp),
         };
         let opened = client_async_with_config(request, transport, Some(socket_config())).await;
-        opened.map(|(socket, _)| socket).map_err(explain)
+        let (socket, response) = opened.map_err(explain)?;
+        Ok(Dialled { socket, cloud_time_ms: response.headers().get(DATE).and_then(read_date) })
     };
     let stalled = |_| format!("{address} did not finish the handshake in {HANDSHAKE_DEADLINE:?}");
     timeout(HANDSHAKE_DEADLINE, handshake).await.map_err(stalled)?
+}
+
+fn read_date(header: &HeaderValue) -> Option<u64> {
+    let date = httpdate::parse_http_date(header.to_str().ok()?).ok()?;
+    date.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
 }
 
 fn socket_config() -> WebSocketConfig {

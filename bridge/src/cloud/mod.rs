@@ -13,7 +13,7 @@ use tokio_tungstenite::tungstenite::Utf8Bytes;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use connection::{Connection, Ending};
-use dial::{DialError, Socket};
+use dial::{DialError, Dialled};
 
 use crate::clock::Backoff;
 use crate::contract::Rejection;
@@ -40,7 +40,7 @@ enum State {
     Waiting {
         until_ms: u64,
     },
-    Dialling(BoxFuture<'static, Result<Socket, DialError>>),
+    Dialling(BoxFuture<'static, Result<Dialled, DialError>>),
     Open(Box<Connection>),
     /// Ended, and not yet reported.
     Lost {
@@ -57,6 +57,8 @@ pub struct CloudLink {
     closing: Option<BoxFuture<'static, ()>>,
     backoff: Backoff,
     last_error: Option<String>,
+    /// What the cloud's clock said at the last handshake, and when that was.
+    cloud_clock: Option<(u64, u64)>,
 }
 
 impl CloudLink {
@@ -68,6 +70,7 @@ impl CloudLink {
             closing: None,
             backoff: Backoff::new(FIRST_RETRY_MS, LONGEST_RETRY_MS),
             last_error: None,
+            cloud_clock: None,
         }
     }
 
@@ -81,7 +84,9 @@ impl CloudLink {
                 self.state = State::Dialling(dial.boxed());
             }
             State::Dialling(dial) => match ready!(dial.poll_unpin(cx)) {
-                Ok(socket) => {
+                Ok(Dialled { socket, cloud_time_ms }) => {
+                    self.cloud_clock =
+                        cloud_time_ms.map(|time_ms| (time_ms, now_ms)).or(self.cloud_clock);
                     log::info!("connected to the cloud");
                     let connection =
                         Connection::new(socket, self.settings.ping_interval_ms, now_ms);
@@ -144,6 +149,11 @@ impl CloudLink {
             State::Open(_) | State::Lost { .. } => State::Lost { retry_ms: 0 },
             State::Waiting { .. } | State::Dialling(_) => State::Waiting { until_ms: 0 },
         };
+    }
+
+    /// Since 1970, if a handshake has told it.
+    pub fn cloud_time_ms(&self, now_ms: u64) -> Option<u64> {
+        self.cloud_clock.map(|(time_ms, read_ms)| time_ms + now_ms.saturating_sub(read_ms))
     }
 
     pub fn is_connected(&self) -> bool {

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Context, as_text};
 use crate::contract::Comparison;
+use crate::json_text::JsonText;
 use crate::time::BootMs;
 
 /// A condition whose form has been checked.
@@ -31,7 +32,7 @@ pub(crate) struct Facts<'a> {
     pub context: &'a Context,
     pub now: BootMs,
     /// A step's result, if the step completed.
-    pub result_of: &'a dyn Fn(&str) -> Option<&'a Value>,
+    pub result_of: &'a dyn Fn(&str) -> Option<&'a JsonText>,
 }
 
 impl Predicate {
@@ -46,9 +47,8 @@ impl Predicate {
             }
             Self::Result { step, field, op, value } => match (facts.result_of)(step) {
                 None => Ok(false),
-                Some(result) => {
-                    compare(&result[field], *op, value).ok_or_else(|| Unknown::Result(step.clone()))
-                }
+                Some(result) => compare(&result.field(field), *op, value)
+                    .ok_or_else(|| Unknown::Result(step.clone())),
             },
             Self::StepCompleted(step) => Ok((facts.result_of)(step).is_some()),
             Self::All(parts) => decide(parts, false, facts),

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 pub(crate) use condition::{Facts, Predicate, Unknown};
 pub(crate) use signals::{Location, SignalState};
 
-use crate::catalog::{Catalog, FieldType, normalise_name};
-use crate::contract::Fields;
-use crate::time::BootMs;
+use crate::catalog::{Catalog, FieldType, fold_room_name, normalise_name};
+use crate::contract::{Fields, as_flag, milliseconds};
+use crate::time::{BootMs, WallMs};
 
 const METADATA: [(&str, FieldType); 9] = [
     ("available", FieldType::Bool),
@@ -40,11 +40,24 @@ pub struct Room {
 }
 
 impl Room {
-    /// The room with this name or, failing that, this id.
+    /// The rooms with this name or, failing that, this id or, failing that, this name in another
+    /// spacing or letter case.
+    pub(crate) fn matching<'a>(rooms: &'a [Self], wanted: &str) -> Vec<&'a Self> {
+        let (exact, folded) = (normalise_name(wanted), fold_room_name(wanted));
+        let tests: [&dyn Fn(&&Self) -> bool; 3] =
+            [&|room| normalise_name(&room.name) == exact, &|room| room.id == exact, &|room| {
+                fold_room_name(&room.name) == folded
+            }];
+        let mut found = tests.into_iter().map(|test| rooms.iter().filter(test).collect::<Vec<_>>());
+        found.find(|rooms| !rooms.is_empty()).unwrap_or_default()
+    }
+
+    /// The one room that a name or an id means.
     pub(crate) fn find<'a>(rooms: &'a [Self], wanted: &str) -> Option<&'a Self> {
-        let wanted = normalise_name(wanted);
-        let named = rooms.iter().find(|room| normalise_name(&room.name) == wanted);
-        named.or_else(|| rooms.iter().find(|room| room.id == wanted))
+        match Self::matching(rooms, wanted)[..] {
+            [room] => Some(room),
+            _ => None,
+        }
     }
 }
 
@@ -64,37 +77,63 @@ struct Source {
     values: Fields,
     metadata: Fields,
     is_flagged: bool,
-    /// How long a `ttl` source had left when it arrived.
-    life_ms: Option<u64>,
+    /// How long a `ttl` source had left when it arrived. Less than none if it had run out.
+    life_ms: Option<i128>,
 }
 
-/// Whether an object's freshness metadata, or a read's, rules its values out.
+/// Whether an object's freshness metadata, or a read's, rules its values out. A flag that cannot be
+/// read does.
 pub(crate) fn is_flagged_unusable(object: &Value) -> bool {
-    ["usable", "source_valid", "available"].iter().any(|flag| object[flag] == false)
-        || object["stale"] == true
+    let is_not = |name: &str, good| !object[name].is_null() && as_flag(&object[name]) != Some(good);
+    ["usable", "source_valid", "available"].into_iter().any(|name| is_not(name, true))
+        || is_not("stale", false)
 }
 
 impl Source {
-    fn new(raw: &Value, fields: &BTreeMap<String, FieldType>, snapshot_ts: Option<u64>) -> Self {
-        let keep = |name: &str, kind: FieldType| {
-            let value = raw.get(name).filter(|value| kind.accepts(value))?;
-            Some((
-                name.to_owned(),
-                if kind == FieldType::Rooms { project_rooms(value) } else { value.clone() },
-            ))
+    /// The snapshot was made at `snapshot_ts`, and is read at `read_at`.
+    fn new(
+        raw: &Value,
+        fields: &BTreeMap<String, FieldType>,
+        snapshot_ts: Option<WallMs>,
+        read_at: WallMs,
+    ) -> Self {
+        let keep =
+            |name: &str, kind: FieldType| Some((name.to_owned(), typed(raw.get(name)?, kind)?));
+        let ms = |name| milliseconds(&raw[name]);
+        let waited_ms = snapshot_ts.map_or(0, |made_at| read_at.since(made_at));
+        let age_ms = match (ms("freshness_ms"), ms("observed_at_ms")) {
+            (Some(age_ms), _) if snapshot_ts.is_some() => age_ms.saturating_add(waited_ms),
+            (age_ms, Some(observed_at)) => {
+                age_ms.unwrap_or(0).max(read_at.since(WallMs(observed_at)))
+            }
+            (age_ms, None) => age_ms.unwrap_or(0).saturating_add(waited_ms),
         };
-        let ms = |name| raw[name].as_f64().filter(|ms| *ms >= 0.0).map(|ms| ms as u64);
-        let age_ms =
-            ms("freshness_ms").or_else(|| Some(snapshot_ts?.saturating_sub(ms("observed_at_ms")?)));
         let ages = raw["expiry_mode"].as_str().map_or(ms("ttl_ms") > Some(0), |mode| mode == "ttl");
+        let has_no_age = ages
+            && ["freshness_ms", "observed_at_ms"].iter().any(|name| !raw[name].is_null())
+            && ms("freshness_ms").or(ms("observed_at_ms")).is_none();
+        let mut metadata: Fields =
+            METADATA.into_iter().filter_map(|(name, kind)| keep(name, kind)).collect();
+        if let Some(freshness) = metadata.get_mut("freshness_ms") {
+            *freshness = age_ms.into();
+        }
         Self {
             values: fields.iter().filter_map(|(name, kind)| keep(name, *kind)).collect(),
-            metadata: METADATA.into_iter().filter_map(|(name, kind)| keep(name, kind)).collect(),
-            is_flagged: is_flagged_unusable(raw),
-            life_ms: ms("ttl_ms")
-                .filter(|_| ages)
-                .map(|ttl| ttl.saturating_sub(age_ms.unwrap_or(0))),
+            metadata,
+            is_flagged: !raw.is_object() || is_flagged_unusable(raw) || has_no_age,
+            life_ms: ms("ttl_ms").filter(|_| ages).map(|ttl| i128::from(ttl) - i128::from(age_ms)),
         }
+    }
+}
+
+/// A field in its declared type. Numbers and flags may come in quotes.
+fn typed(value: &Value, kind: FieldType) -> Option<Value> {
+    match kind {
+        FieldType::Rooms => value.is_array().then(|| project_rooms(value)),
+        _ if kind.accepts(value) => Some(value.clone()),
+        FieldType::Bool => as_flag(value).map(Value::Bool),
+        FieldType::Number => value.as_str()?.trim().parse().ok().map(Value::Number),
+        FieldType::Text => None,
     }
 }
 
@@ -117,13 +156,13 @@ fn as_text(value: &Value) -> Option<String> {
 }
 
 impl Context {
-    pub fn new(catalog: &Catalog, raw: &Fields, now: BootMs) -> Self {
-        let snapshot_ts = raw.get("snapshot_ts").and_then(Value::as_u64);
+    pub fn new(catalog: &Catalog, raw: &Fields, now: BootMs, wall: WallMs) -> Self {
+        let snapshot_ts = raw.get("snapshot_ts").and_then(milliseconds);
         let sources: BTreeMap<_, _> = catalog
             .sources()
             .filter_map(|(name, fields)| {
-                let raw = raw.get(name).filter(|raw| raw.is_object())?;
-                Some((name.clone(), Source::new(raw, fields, snapshot_ts)))
+                let raw = raw.get(name).filter(|raw| !raw.is_null())?;
+                Some((name.clone(), Source::new(raw, fields, snapshot_ts.map(WallMs), wall)))
             })
             .collect();
         let listed = sources.get("map").and_then(|map| map.values.get("rooms")?.as_array());
@@ -148,7 +187,8 @@ impl Context {
     }
 
     fn has_aged(&self, source: &Source, now: BootMs) -> bool {
-        self.is_orphaned || source.life_ms.is_some_and(|life| now.since(self.received_at) > life)
+        self.is_orphaned
+            || source.life_ms.is_some_and(|life| i128::from(now.since(self.received_at)) > life)
     }
 
     /// `None` if the snapshot lacks the source.
@@ -160,6 +200,17 @@ impl Context {
     pub fn value(&self, path: &str, now: BootMs) -> Option<&Value> {
         let (source, field) = path.split_once('.')?;
         self.is_usable(source, now)?.then(|| self.sources.get(source)?.values.get(field))?
+    }
+
+    /// The value at `SOURCE.FIELD` as it was last given, whether or not its source is usable.
+    pub fn last_value(&self, path: &str) -> Option<&Value> {
+        let (source, field) = path.split_once('.')?;
+        self.sources.get(source)?.values.get(field)
+    }
+
+    /// The map's rooms as they were last given, whether or not it is usable.
+    pub fn last_rooms(&self) -> &[Room] {
+        &self.rooms
     }
 
     /// The map's rooms, if it is known.

@@ -15,6 +15,8 @@ const RECHARGE_PERCENT: f64 = 5.0;
 const RELOCATED_MS: u64 = 10_000;
 /// How far PM2.5 must move for a change of grade to count.
 const PM25_STEP: f64 = 5.0;
+/// Or else, how long after the last signal it counts.
+const AIR_REST_MS: u64 = 30 * 60_000;
 
 /// What has been signalled. It is stored, so that a restart signals nothing again.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,6 +27,7 @@ pub(crate) struct SignalState {
     pub map: Option<u64>,
     /// The grade, and PM2.5.
     pub air: Option<(String, Option<f64>)>,
+    pub air_signalled_at: Option<BootMs>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -90,11 +93,19 @@ impl SignalState {
             return false;
         };
         let pm25 = context.value("air_quality.pm25", now).and_then(Value::as_f64);
-        let is_news = self.air.as_ref().is_none_or(|(last_grade, last_pm25)| {
-            // The same PM2.5 with another grade means that another pollutant moved it.
-            let moved = pm25.zip(*last_pm25).map(|(now, last)| (now - last).abs());
-            *last_grade != grade && moved.is_none_or(|it| it >= PM25_STEP || it == 0.0)
-        });
-        is_news && self.air.replace((grade, pm25)).is_some()
+        let Some((last_grade, last_pm25)) = &self.air else {
+            self.air = Some((grade, pm25));
+            return false;
+        };
+        // Another pollutant may move the grade while PM2.5 stays, but so may a reading on the edge.
+        let has_moved =
+            pm25.zip(*last_pm25).is_some_and(|(now, last)| (now - last).abs() >= PM25_STEP);
+        let is_rested = self.air_signalled_at.is_none_or(|at| now >= at + AIR_REST_MS);
+        let is_news = *last_grade != grade && (has_moved || is_rested);
+        if is_news {
+            self.air = Some((grade, pm25));
+            self.air_signalled_at = Some(now);
+        }
+        is_news
     }
 }

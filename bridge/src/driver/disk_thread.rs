@@ -26,6 +26,7 @@ pub enum Done {
 pub struct Opened {
     pub reader: Reader,
     pub state_lost: bool,
+    pub is_behind: bool,
 }
 
 /// The state directory and, if it could be opened, its store.
@@ -50,7 +51,8 @@ impl Disk {
             self.damage = None;
         }
         let (store, state_lost) = self.directory.open()?;
-        Ok(Opened { reader: self.store.insert(store).reader(), state_lost })
+        let store = self.store.insert(store);
+        Ok(Opened { reader: store.reader(), state_lost, is_behind: store.is_behind() })
     }
 
     fn work(&mut self, job: Job) -> Done {

@@ -40,11 +40,9 @@ impl Recipe {
         is_late: bool,
         now: Now,
     ) -> Result<CloudIntentWorkflowRunner, StoreError> {
-        let mut boot = self.boot(opened.state_lost);
-        if is_late {
-            // Stops may have run that this store knows nothing of, so its workflows are held.
-            boot.boot_id = format!("{}+{:x}", boot.boot_id, boot.nonce);
-        }
+        // Stops may have run that a store which opens late knows nothing of.
+        let boot =
+            Boot { store_is_behind: opened.is_behind || is_late, ..self.boot(opened.state_lost) };
         let Self { config, catalog, .. } = self;
         CloudIntentWorkflowRunner::open(config.clone(), catalog.clone(), boot, now, &opened.reader)
     }
@@ -55,7 +53,12 @@ impl Recipe {
     }
 
     fn boot(&self, state_lost: bool) -> Boot {
-        Boot { boot_id: self.boot_id.clone(), nonce: clock::random(), state_lost }
+        Boot {
+            boot_id: self.boot_id.clone(),
+            nonce: clock::random(),
+            state_lost,
+            store_is_behind: false,
+        }
     }
 }
 

@@ -76,7 +76,7 @@ impl Driver {
     pub fn turn(&mut self, cx: &mut Context) -> bool {
         let now = now();
         if self.stored.poll(cx, now, &mut self.inputs) {
-            self.introduce_new_runner();
+            self.introduce_new_runner(now);
         }
         let mut has_more = false;
         if !self.is_stopping {
@@ -119,7 +119,10 @@ impl Driver {
         for _ in 0..SHARE {
             let Poll::Ready(event) = self.cloud.poll_event(cx, now.boot_ms) else { return false };
             match event {
-                LinkEvent::Connected => self.inputs.push(Input::CloudConnected),
+                LinkEvent::Connected => {
+                    self.inputs.extend(self.cloud.cloud_time_ms(now.boot_ms).map(Input::CloudTime));
+                    self.inputs.push(Input::CloudConnected);
+                }
                 LinkEvent::Disconnected => self.inputs.push(Input::CloudDisconnected),
                 LinkEvent::Text(text) => {
                     self.inputs.push(Input::CloudText(text.as_str().to_owned()))
@@ -205,11 +208,12 @@ impl Driver {
         true
     }
 
-    fn introduce_new_runner(&mut self) {
+    fn introduce_new_runner(&mut self, now: Now) {
         self.inputs.clear();
         self.id_offset = self.highest_id;
         self.hand_overs.clear();
         self.device.withdraw_all();
+        self.inputs.extend(self.cloud.cloud_time_ms(now.boot_ms).map(Input::CloudTime));
         if self.cloud.is_connected() {
             self.inputs.push(Input::CloudConnected);
         }

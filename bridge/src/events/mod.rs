@@ -5,4 +5,4 @@ mod particle;
 mod projection;
 
 pub(crate) use failure::{Subject, check_templates, explain};
-pub(crate) use projection::{project, project_queues};
+pub(crate) use projection::{Projection, project, project_queues};

@@ -10,15 +10,45 @@ pub(crate) fn project<'a>(
     value: Option<&Value>,
     declared: impl IntoIterator<Item = &'a String>,
     max_bytes: usize,
-) -> Fields {
+) -> Projection {
     let paths: Vec<_> = declared.into_iter().map(String::as_str).collect();
-    let mut fields =
+    let fields =
         value.and_then(Value::as_object).map(|it| keep_fields(it, &paths)).unwrap_or_default();
-    let mut room = max_bytes;
-    fields.retain(|name, field| {
-        room.checked_sub(name.len() + json_len(field)).inspect(|left| room = *left).is_some()
-    });
-    fields
+    Projection { fields, is_truncated: false }.cut_to(max_bytes)
+}
+
+/// What may leave the robot of one object.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Projection {
+    pub fields: Fields,
+    pub is_truncated: bool,
+}
+
+impl Projection {
+    /// The smallest fields are kept first, and a list that does not fit keeps its first items.
+    pub fn cut_to(self, max_bytes: usize) -> Self {
+        if json_len(&self.fields) <= max_bytes {
+            return self;
+        }
+        let mut by_size: Vec<_> = self.fields.into_iter().collect();
+        by_size.sort_by_cached_key(json_len);
+        let (mut fields, mut room) = (Fields::new(), max_bytes.saturating_sub(2));
+        for (name, mut field) in by_size {
+            let mut bytes = json_len(&name) + 4;
+            match &mut field {
+                Value::Array(items) => items.retain(|item| {
+                    bytes += json_len(item) + 1;
+                    bytes <= room
+                }),
+                plain => bytes += json_len(plain),
+            }
+            if bytes <= room || field.as_array().is_some_and(|items| !items.is_empty()) {
+                room = room.saturating_sub(bytes);
+                fields.insert(name, field);
+            }
+        }
+        Self { fields, is_truncated: true }
+    }
 }
 
 fn keep_fields(object: &Fields, paths: &[&str]) -> Fields {
@@ -77,9 +107,19 @@ mod tests {
             "long": "x".repeat(100), "pose": 4,
         });
         assert_eq!(
-            Value::from(project(Some(&result), &declared, 100)),
+            Value::from(project(Some(&result), &declared, 100).fields),
             json!({"dates": ["a"], "items": [{"time": "08:00"}]})
         );
+    }
+
+    #[test]
+    fn a_long_list_is_cut_and_says_so() {
+        let declared = ["count", "dates"].map(String::from);
+        let result = json!({"count": 700, "dates": vec!["2027-01-04"; 700]});
+        let cut = project(Some(&result), &declared, 1_000);
+        assert!((980..=1_000).contains(&json_len(&cut.fields)), "{}", json_len(&cut.fields));
+        assert_eq!((cut.is_truncated, &cut.fields["count"]), (true, &json!(700)));
+        assert!(!project(Some(&result), &declared, 10_000).is_truncated);
     }
 
     #[test]

@@ -51,4 +51,6 @@ pub struct Boot {
     pub nonce: u64,
     /// A damaged store was set aside.
     pub state_lost: bool,
+    /// The last run could not store all that it did, so it may have stopped what the store says runs.
+    pub store_is_behind: bool,
 }

@@ -34,6 +34,8 @@ impl Turn {
 pub enum Input {
     /// The link is up: `hello` is owed, and every unacknowledged event again.
     CloudConnected,
+    /// The cloud's clock, in milliseconds since 1970, as the handshake gave it.
+    CloudTime(u64),
     /// The link is down.
     CloudDisconnected,
     /// A text message from the cloud.

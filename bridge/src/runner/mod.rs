@@ -26,9 +26,9 @@ use self::persist::{Records, Saved};
 use self::updates::{Audience, Listener};
 use self::uplink::{Origin, Uplink};
 use crate::catalog::Catalog;
-use crate::contract::{CloudMessage, Decoded, ReasonCode, Rejection, decode};
+use crate::contract::{CloudMessage, Decoded, ReasonCode, Rejection, decode_noting};
 use crate::store::{Batch, Storage, StoreError};
-use crate::time::BootMs;
+use crate::time::{BootMs, WallMs};
 
 /// Smaller call ids are left to whoever shares the connection to DeviceAgent.
 pub(crate) const FIRST_CALL_ID: u64 = 1 << 20;
@@ -97,7 +97,7 @@ impl CloudIntentWorkflowRunner {
             commands::apply(change, &mut workflows, &env);
         }
         for workflow in &mut workflows.live {
-            if has_rebooted && !workflow.body().only_awaits_time {
+            if boot.store_is_behind || (has_rebooted && !workflow.body().only_awaits_time) {
                 transitions::workflow::interrupt(workflow, &env);
             }
         }
@@ -107,7 +107,7 @@ impl CloudIntentWorkflowRunner {
         }
         let mut uplink = Uplink::new(boot.nonce, shared.outbox, state_lost);
         uplink.publish(&mut workflows, &mut env);
-        let listener = Listener::new(shared.signals, shared.last_user_stop);
+        let listener = Listener::new(shared.heard);
         Self { env, workflows, commands: Commands::new(boot.nonce), listener, uplink, records }
     }
 
@@ -123,7 +123,7 @@ impl CloudIntentWorkflowRunner {
         }
         self.advance(storage);
 
-        let mut outputs: Vec<_> = self.env.device.calls.drain().collect();
+        let mut outputs: Vec<_> = self.env.device.calls.send(self.env.clock.now);
         outputs.extend(self.begin_commit().map(Output::Commit));
         self.uplink.drain(turn.link_room, &mut self.env, storage, &mut outputs);
         outputs
@@ -133,6 +133,7 @@ impl CloudIntentWorkflowRunner {
         let Self { env, workflows, commands, listener, uplink, .. } = self;
         match input {
             Input::CloudConnected => uplink.connect(env),
+            Input::CloudTime(time) => env.clock.set_cloud_time(WallMs(time)),
             Input::CloudDisconnected => uplink.disconnect(),
             Input::CloudText(text) => self.take_message(&text, None, storage),
             Input::CloudUnreadable(rejection) => uplink.reject(Origin::default(), &rejection, env),
@@ -146,7 +147,10 @@ impl CloudIntentWorkflowRunner {
             Input::DeviceLine(line) => {
                 listener.take_line(line, &mut Audience { workflows, commands, uplink, env });
             }
-            Input::DeviceUnreadable => uplink.note_unreadable(env),
+            Input::DeviceUnreadable => {
+                env.device.doubt_context(env.clock.now);
+                uplink.note_unreadable(env);
+            }
             Input::ReplyLost(call) => {
                 listener.take_lost_reply(call, &mut Audience { workflows, commands, uplink, env });
             }
@@ -166,7 +170,8 @@ impl CloudIntentWorkflowRunner {
     /// `ticket` is set for a message that was handed over.
     fn take_message(&mut self, text: &str, ticket: Option<u64>, storage: &dyn Storage) {
         let Self { env, workflows, commands, uplink, records, .. } = self;
-        let decoded = match decode(text) {
+        let mut ignored_fields = Vec::new();
+        let decoded = match decode_noting(text, &mut ignored_fields) {
             Decoded::Message(message) => {
                 Command::from_message(message).map_err(|other| Decoded::Message(*other))
             }
@@ -174,14 +179,22 @@ impl CloudIntentWorkflowRunner {
         };
         match decoded {
             Ok(command) => {
+                let origin = command.origin(ticket, ignored_fields);
                 commands.take(
                     command,
-                    ticket,
+                    origin,
+                    text,
                     &mut Scene { workflows, records, uplink, env, storage },
                 );
             }
             Err(Decoded::Unreadable { request_id, workflow_id, rejection }) => {
-                uplink.reject(Origin { ticket, request_id, workflow_id }, &rejection, env);
+                let origin = Origin { ticket, request_id, workflow_id, ..Origin::default() };
+                commands.refuse(
+                    origin,
+                    rejection,
+                    text,
+                    &mut Scene { workflows, records, uplink, env, storage },
+                );
             }
             Err(_) if ticket.is_some() => {
                 let detail = "only a command can be handed over";
@@ -215,7 +228,7 @@ impl CloudIntentWorkflowRunner {
         }
         env.device.list_tasks_if_due(now);
         if self.context_poll_at().is_some_and(|at| at <= now) {
-            self.env.device.want_context(self.env.device.calls.next_id(), now);
+            self.env.device.ask_for_context(now);
         }
         self.uplink.advance(&self.workflows, &mut self.env);
     }
@@ -230,8 +243,7 @@ impl CloudIntentWorkflowRunner {
             clock_offset_ms: env.clock.offset_ms,
             written_at: env.clock.now,
             outbox: self.uplink.outbox.counts(),
-            signals: self.listener.signals().clone(),
-            last_user_stop: self.listener.last_user_stop(),
+            heard: self.listener.take_heard(),
             state_lost: self.uplink.answers.has_untold_loss(),
         };
         self.records.save(
@@ -243,10 +255,8 @@ impl CloudIntentWorkflowRunner {
         Some(env.writes.begin_commit())
     }
 
-    /// A DeviceAgent that pushes no context is asked for one while a workflow runs.
     fn context_poll_at(&self) -> Option<BootMs> {
-        let polled_at = self.env.device.context_polled_at()?;
-        self.is_busy().then_some(polled_at + self.env.config.status_poll_ms)
+        updates::context_poll_at(&self.workflows, self.is_busy(), &self.env)
     }
 
     /// When the next turn is needed even if nothing happens, as a [`Now::boot_ms`].
@@ -273,9 +283,11 @@ impl CloudIntentWorkflowRunner {
         self.env.writes.damage()
     }
 
-    /// Whether a workflow is running, as opposed to awaiting a scheduled time.
+    /// Whether a workflow is running, as opposed to awaiting a scheduled time or a resume.
     pub(crate) fn is_busy(&self) -> bool {
-        self.workflows.unfinished().any(|workflow| !workflow.body().only_awaits_time)
+        self.workflows
+            .unfinished()
+            .any(|workflow| !workflow.body().only_awaits_time && !workflow.rests_in_pause())
     }
 
     /// Whether events arrive faster than a working disk takes them. Some would soon be dropped.

@@ -4,7 +4,6 @@ mod address;
 pub(crate) mod credentials;
 
 use std::fmt::{self, Display};
-use std::fs;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -17,6 +16,7 @@ pub(crate) use self::address::Address;
 use crate::admission::Mode;
 use crate::catalog::Catalog;
 use crate::contract::limits;
+use crate::files::{FILE_BYTES, read_text_file};
 use crate::runner::Config;
 
 /// Everything that an operator sets.
@@ -223,7 +223,8 @@ impl Settings {
     pub fn load(path: &Path) -> Result<Self, SettingsError> {
         let file = Some(path.to_owned());
         let unreadable = |cause| SettingsError { file: file.clone(), field: None, cause };
-        let text = fs::read_to_string(path).map_err(|error| unreadable(error.to_string()))?;
+        let text =
+            read_text_file(path, FILE_BYTES).map_err(|error| unreadable(error.to_string()))?;
         match Self::parse(&text, path.parent().unwrap_or(Path::new(""))) {
             Ok(settings) => Ok(Self { file, ..settings }),
             Err(error) => Err(SettingsError { file, ..error }),
@@ -335,6 +336,5 @@ fn within(field: &str, value: u64, range: RangeInclusive<u64>) -> Result<(), Set
 
 /// The text of the file that `field` names, without a byte order mark.
 fn read_text(field: &str, path: &Path) -> Result<String, SettingsError> {
-    let text = fs::read_to_string(path).map_err(|it| SettingsError::of_file(field, path, it))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    read_text_file(path, FILE_BYTES).map_err(|cause| SettingsError::of_file(field, path, cause))
 }

@@ -34,6 +34,14 @@ impl Database {
         Self::on(file)
     }
 
+    /// Checks every page against its checksum. A damaged branch would hide whole records.
+    pub fn verify(&mut self) -> Result<(), StoreError> {
+        // A repair may go back to an earlier checkpoint, which the epoch then shows.
+        guarded(|| {
+            Ok(self.0.as_mut().ok_or(redb::Error::DatabaseClosed)?.check_integrity().map(drop)?)
+        })
+    }
+
     pub fn epoch(&self) -> Result<Epoch, StoreError> {
         guarded(|| {
             let meta = self.redb()?.begin_read()?.open_table(META)?;
@@ -129,7 +137,7 @@ impl Snapshot {
     }
 }
 
-/// redb verifies its own checksums only in a repair, so each value carries one.
+/// redb does not verify its own checksums as it reads, so each value carries one.
 fn checksum(key: &[u8], value: &[u8]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(key);

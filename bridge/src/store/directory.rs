@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, flock};
 
+use super::marker::Marker;
 use super::{DiskStore, StoreError};
 
 pub(super) const CURRENT: &str = "store";
@@ -53,6 +54,11 @@ impl StateDirectory {
         if current.try_exists().map_err(unavailable)? {
             match DiskStore::open(&current) {
                 Err(OpenError::Store(StoreError::Damaged(cause))) => self.set_aside(&cause)?,
+                Err(OpenError::Store(error)) => {
+                    // Stops will run without it.
+                    Marker::find(&current).set(false);
+                    return Err(error.into());
+                }
                 opened => return Ok((opened?, false)),
             }
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::database::Database;
 use super::journal::Journal;
+use super::marker::Marker;
 use super::record::Epoch;
 use super::{Batch, OpenError, Reader, StoreError};
 
@@ -19,34 +20,56 @@ pub struct DiskStore {
     /// `None` while it cannot be opened again after a failure.
     database: Option<Database>,
     reader: Reader,
-    /// After a failed write, what the files hold is unknown until a checkpoint has succeeded.
-    is_in_doubt: bool,
+    doubt: Doubt,
+    marker: Marker,
+}
+
+/// After a failed write, what the files hold is unknown until a checkpoint has succeeded.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Doubt {
+    None,
+    /// The journal still holds every commit, and can take a stop.
+    LastWrite,
+    /// A record that was added now might not be read.
+    JournalEpoch,
 }
 
 impl DiskStore {
     pub(super) fn create(directory: &Path) -> Result<(), StoreError> {
         let epoch = Epoch { store_id: crate::clock::random(), checkpoints: 0 };
         Journal::create(&directory.join(JOURNAL), epoch)?;
+        Marker::find(directory).set(true);
         Database::create(&directory.join(DATABASE), epoch)
     }
 
     pub(super) fn open(directory: &Path) -> Result<Self, OpenError> {
         // The journal comes first: it names the format, and opening redb writes to its file.
-        let (mut journal, recent) = Journal::open(&directory.join(JOURNAL))?;
+        let (journal, contents) = Journal::open(&directory.join(JOURNAL))?;
+        let mut marker = Marker::find(directory);
+        if contents.is_torn || contents.is_earlier_format {
+            marker.set(!contents.is_torn);
+        }
         let database_path = directory.join(DATABASE);
-        let database = Database::open(&database_path)?;
-        let reader = Reader::default();
-        match database.epoch()? {
-            epoch if epoch == journal.epoch() => reader.apply(recent),
-            // The last run ended between the two halves of a checkpoint.
-            epoch if epoch == journal.epoch().next() => journal.begin_next_epoch()?,
+        let mut database = Database::open(&database_path)?;
+        database.verify()?;
+        let doubt = match database.epoch()? {
+            epoch if epoch == journal.epoch() => Doubt::None,
+            // The last run ended within a checkpoint, and may have stored a stop since it began.
+            epoch if epoch == journal.epoch().next() => Doubt::LastWrite,
             _ => {
                 let cause = "the journal and the database are not a pair";
                 return Err(StoreError::Damaged(cause.into()).into());
             }
-        }
+        };
+        let reader = Reader::default();
+        reader.apply(contents.changes);
         reader.set_checkpoint(Some(database.snapshot()?));
-        Ok(Self { journal, database_path, database: Some(database), reader, is_in_doubt: false })
+        Ok(Self { journal, database_path, database: Some(database), reader, doubt, marker })
+    }
+
+    /// Something was done that could not be stored, or whose record cannot be verified.
+    pub fn is_behind(&self) -> bool {
+        !self.marker.is_there()
     }
 
     /// Sees each batch once its commit has succeeded.
@@ -56,13 +79,26 @@ impl DiskStore {
 
     /// Stores the whole batch, or none of it.
     pub fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
+        let outcome = self.write(batch);
+        // A batch that failed is part of the next one, so one success makes up for all.
+        self.marker.set(outcome.is_ok());
+        outcome
+    }
+
+    fn write(&mut self, batch: Batch) -> Result<(), StoreError> {
         let is_full = !self.journal.is_empty() && !self.journal.has_room_for(&batch.changes);
-        if is_full || self.is_in_doubt || self.reader.recent_keys() >= RECENT_KEYS {
-            self.checkpoint()?;
+        if (is_full || self.doubt != Doubt::None || self.reader.recent_keys() >= RECENT_KEYS)
+            && let Err(error) = self.checkpoint()
+        {
+            let fits =
+                self.doubt < Doubt::JournalEpoch && self.journal.has_reserve_for(&batch.changes);
+            if !(batch.holds_stop && fits && matches!(error, StoreError::Unavailable(_))) {
+                return Err(error);
+            }
         }
         // Even a batch larger than the journal goes through it: a failed redb commit may still
         // take effect, so redb is only ever given what is committed already.
-        self.journal.append(&batch).inspect_err(|_| self.is_in_doubt = true)?;
+        self.journal.append(&batch).inspect_err(|_| self.doubt = Doubt::LastWrite)?;
         self.reader.apply(batch.changes);
         if self.journal.is_overgrown()
             && let Err(error) = self.checkpoint()
@@ -84,11 +120,15 @@ impl DiskStore {
 
     /// Empties the journal into the database.
     pub fn close(mut self) -> Result<(), StoreError> {
-        if self.journal.is_empty() && !self.is_in_doubt { Ok(()) } else { self.checkpoint() }
+        if self.journal.is_empty() && self.doubt == Doubt::None {
+            Ok(())
+        } else {
+            self.checkpoint()
+        }
     }
 
     fn checkpoint(&mut self) -> Result<(), StoreError> {
-        self.is_in_doubt = true;
+        self.doubt = self.doubt.max(Doubt::LastWrite);
         if self.database.is_none() {
             self.revive()?;
         }
@@ -99,9 +139,10 @@ impl DiskStore {
             return Err(error);
         }
         self.reader.set_checkpoint(Some(database.snapshot()?));
+        self.doubt = Doubt::JournalEpoch;
         self.journal.begin_next_epoch()?;
         self.reader.forget_recent();
-        self.is_in_doubt = false;
+        self.doubt = Doubt::None;
         Ok(())
     }
 }

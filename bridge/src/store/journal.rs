@@ -10,11 +10,22 @@ use super::{Batch, Changes, OpenError, StoreError};
 
 /// The file is written out to this size at once, so that a sync never has to record growth.
 pub const CAPACITY: usize = 256 * 1024;
+/// The end of the file, which only stops may use while the database cannot be written.
+pub const RESERVE: usize = 64 * 1024;
 /// The header has a page to itself, out of reach of a torn record.
 pub const FIRST_RECORD: usize = 4096;
 
 /// Stands where the first record will, so that zeros there always mean damage.
 const UNUSED: [u8; 2 * ALIGNMENT] = [0xa5; 2 * ALIGNMENT];
+
+/// What a journal held when it was opened.
+pub struct Contents {
+    /// All that was committed since the last checkpoint.
+    pub changes: Changes,
+    /// A last record was begun, and cannot be verified.
+    pub is_torn: bool,
+    pub is_earlier_format: bool,
+}
 
 pub struct Journal {
     file: File,
@@ -35,8 +46,7 @@ impl Journal {
         file.sync_all()
     }
 
-    /// Opens the journal and returns what was committed since the last checkpoint.
-    pub fn open(path: &Path) -> Result<(Self, Changes), OpenError> {
+    pub fn open(path: &Path) -> Result<(Self, Contents), OpenError> {
         let mut file = File::options().read(true).write(true).open(path)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
@@ -75,7 +85,8 @@ impl Journal {
         }
         // A killed process leaves records that are readable but not yet on the disk.
         journal.file.sync_data()?;
-        Ok((journal, changes))
+        let is_torn = bytes.get(end..).is_some_and(|tail| epoch.begins(tail));
+        Ok((journal, Contents { changes, is_torn, is_earlier_format: format < FORMAT }))
     }
 
     pub fn epoch(&self) -> Epoch {
@@ -87,12 +98,16 @@ impl Journal {
     }
 
     pub fn has_room_for(&self, changes: &Changes) -> bool {
-        self.end + Record::len_of(changes) <= CAPACITY
+        self.end + Record::len_of(changes) <= CAPACITY - RESERVE
     }
 
-    /// Whether a record larger than the whole journal has made the file grow.
+    pub fn has_reserve_for(&self, changes: &Changes) -> bool {
+        self.end + Record::len_of(changes) + Record::len_of(&Changes::new()) <= CAPACITY
+    }
+
+    /// Whether a large record has run into the reserve, or has made the file grow.
     pub fn is_overgrown(&self) -> bool {
-        self.end > CAPACITY
+        self.end > CAPACITY - RESERVE
     }
 
     pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
@@ -106,6 +121,12 @@ impl Journal {
         self.end += record.len();
         if batch.sync {
             self.synced_until = self.end;
+            // Until the next record takes its place, an empty one says that this one was synced.
+            // Without it, damage here would look like a write that a power cut had torn.
+            let seal = Record::encode(self.epoch, self.end, &Changes::new());
+            if let Err(error) = self.file.write_all_at(&seal, self.end as u64) {
+                log::debug!("the journal's last record is not sealed: {error}");
+            }
         }
         Ok(())
     }

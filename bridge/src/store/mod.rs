@@ -4,6 +4,7 @@ mod database;
 mod directory;
 mod disk;
 mod journal;
+mod marker;
 mod memory;
 mod record;
 #[cfg(test)]
@@ -35,6 +36,8 @@ pub struct Batch {
     pub changes: Changes,
     /// Whether the commit waits for the disk. Without it, a power cut may undo the batch.
     pub sync: bool,
+    /// It stores a stop, so on a full disk it may use the room that is kept for stops.
+    pub holds_stop: bool,
 }
 
 /// A key is bytes, which JSON does not allow as the name of a field.

@@ -21,6 +21,11 @@ impl Epoch {
         Self { checkpoints: self.checkpoints.wrapping_add(1), ..self }
     }
 
+    /// Whether `bytes` begin as a record of this epoch does.
+    pub fn begins(self, bytes: &[u8]) -> bool {
+        bytes.starts_with(&self.tag())
+    }
+
     fn tag(self) -> [u8; 8] {
         self.store_id.wrapping_add(self.checkpoints).to_le_bytes()
     }

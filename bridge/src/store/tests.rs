@@ -3,17 +3,18 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngAlgorithm, RngSeed, TestRng};
 use tempfile::{TempDir, tempdir};
 
 use super::directory::{CURRENT, DAMAGED};
 use super::disk::{DATABASE, JOURNAL};
 use super::journal::{CAPACITY, FIRST_RECORD};
+use super::marker::MARKER;
 use super::record::{Header, Record};
 use super::*;
 
 fn put(key: &str, value: &[u8], sync: bool) -> Batch {
-    Batch { changes: [(key.into(), Some(value.into()))].into(), sync }
+    Batch { changes: [(key.into(), Some(value.into()))].into(), sync, holds_stop: false }
 }
 
 fn open(home: &TempDir) -> (DiskStore, bool) {
@@ -81,8 +82,9 @@ fn an_earlier_format_opens_and_is_marked_as_ours() {
     let home = crashed_store(true);
     let header = || Header::decode(&fs::read(file(&home, JOURNAL)).unwrap()).unwrap();
     overwrite(&file(&home, JOURNAL), 0, &Header { format: 1, ..header() }.encode());
-    let (_store, state_lost) = StateDirectory::new(home.path()).open().unwrap();
-    assert_eq!((state_lost, header().format), (false, 2));
+    fs::remove_file(file(&home, MARKER)).unwrap();
+    let (store, state_lost) = StateDirectory::new(home.path()).open().unwrap();
+    assert_eq!((state_lost, store.is_behind(), header().format), (false, false, 2));
 }
 
 #[test]
@@ -130,11 +132,69 @@ fn what_followed_a_torn_record_never_comes_back() {
 }
 
 #[test]
-fn a_torn_last_record_is_dropped() {
-    let home = crashed_store(true);
+fn a_torn_last_record_is_dropped_and_leaves_the_store_behind() {
+    let home = crashed_store(false);
     let second = FIRST_RECORD + Record::len_of(&put("b", b"2", true).changes);
     overwrite(&file(&home, JOURNAL), second + 16, &[0; 16]);
-    assert_eq!(keys(&open(&home).0), ["a", "b"]);
+    let (mut store, _) = open(&home);
+    assert_eq!((keys(&store), store.is_behind()), (vec!["a".into(), "b".into()], true));
+    store.commit(put("d", b"4", true)).unwrap();
+    drop(store);
+    assert!(!open(&home).0.is_behind());
+}
+
+#[test]
+fn no_flipped_bit_goes_unnoticed() {
+    let original = tempdir().unwrap();
+    let (mut store, _) = open(&original);
+    // Enough for branch pages, over several checkpoints, and then some records in the journal.
+    for round in 0..5 {
+        let record =
+            |n| (format!("key {n:04} {round}").into(), Some(vec![b'0' + round; 150].into()));
+        store
+            .commit(Batch {
+                changes: (0..400).map(record).collect(),
+                sync: true,
+                holds_stop: false,
+            })
+            .unwrap();
+    }
+    store.commit(put("last", b"a cancel", true)).unwrap();
+    let everything = |store: &DiskStore| store.reader().scan(b"", b"~", usize::MAX);
+    let expected = everything(&store).unwrap();
+    let files =
+        [JOURNAL, DATABASE, MARKER].map(|name| (name, fs::read(file(&original, name)).unwrap()));
+    let last = files[0].1.windows(8).position(|it| it == b"a cancel").unwrap();
+    // Most of each file is empty, so the flips go where there is something.
+    let places = files
+        .each_ref()
+        .map(|(_, bytes)| (0..bytes.len()).filter(|at| bytes[*at] != 0).collect::<Vec<_>>());
+    let mut rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let mut reported = 0;
+    for flip in 0..1_000 {
+        let (which, random) = (usize::from(flip % 4 != 0), rng.next_u64() as usize);
+        let at = match flip % 20 {
+            0 => last - 28 + random % 40,
+            // The headers of the database and of its pages.
+            1 | 2 => random % 320,
+            3 | 5 | 6 | 7 => {
+                places[1][random % places[1].len()] / 4096 * 4096 + (random >> 40) % 256
+            }
+            _ => places[which][random % places[which].len()],
+        };
+        let home = tempdir().unwrap();
+        fs::create_dir(home.path().join(CURRENT)).unwrap();
+        files.iter().for_each(|(name, bytes)| fs::write(file(&home, name), bytes).unwrap());
+        let (name, bytes) = &files[which];
+        overwrite(&file(&home, name), at, &[bytes[at] ^ (1 << (rng.next_u32() % 8))]);
+        let (store, state_lost) = open(&home);
+        reported += usize::from(state_lost);
+        assert!(
+            state_lost || everything(&store).is_ok_and(|found| found == expected),
+            "{name} at {at}"
+        );
+    }
+    assert!(reported > 500, "{reported}");
 }
 
 #[test]
@@ -191,11 +251,11 @@ fn a_long_queue_drains_in_order() {
     let queue: Vec<Key> = (0..20_000_u32).map(|n| n.to_be_bytes().into()).collect();
     for chunk in queue.chunks(1000) {
         let changes = chunk.iter().map(|key| (key.clone(), Some(b"event"[..].into()))).collect();
-        store.commit(Batch { changes, sync: false }).unwrap();
+        store.commit(Batch { changes, ..Batch::default() }).unwrap();
     }
     for key in queue {
         assert_eq!(store.reader().scan(b"", b"~", 1).unwrap()[0].0, key);
-        store.commit(Batch { changes: [(key, None)].into(), sync: false }).unwrap();
+        store.commit(Batch { changes: [(key, None)].into(), ..Batch::default() }).unwrap();
     }
     assert!(keys(&store).is_empty());
 }
@@ -241,7 +301,7 @@ proptest! {
                 }
             };
             let changes = (from..from + count).map(|key| (vec![key], value.clone())).collect();
-            let batch = Batch { changes, sync: false };
+            let batch = Batch { changes, ..Batch::default() };
             model.apply(&batch);
             store.commit(batch).unwrap();
         }

@@ -3,16 +3,16 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use a1_bridge::contract::{Fields, Plan, StepRequest, parse_json};
+use a1_bridge::contract::{Fields, parse_json};
 use a1_bridge::{Preview, PreviewStep, preview};
 use a1_sim::Home;
 use anyhow::Context;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::files;
 
 /// The planner writes these on its steps, for its own use.
-const PLANNER_FIELDS: [&str; 4] = ["execution_target", "route", "speaker_confidence", "reason"];
+const PLANNER_FIELDS: [&str; 3] = ["route", "speaker_confidence", "reason"];
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if the plan would be rejected.
@@ -69,38 +69,21 @@ pub fn run(args: &Args) -> anyhow::Result<bool> {
     Ok(true)
 }
 
-/// The bridge ignores unknown fields, so a misspelt `depends_on` would otherwise pass unseen.
 pub fn warn_of_ignored_fields(text: &str, file: &str) {
     for field in ignored_fields(text) {
         eprintln!(
-            "a1-bridge: {file}: {field} is not a field that the bridge knows, and is ignored"
+            "a1-bridge: {file}: {field:?} is not a field that the bridge knows, and is ignored"
         );
     }
 }
 
 fn ignored_fields(text: &str) -> Vec<String> {
-    let plan = parse_json(text).unwrap_or_default();
-    let lists = [&plan, &plan["device_task_requests"], &plan["compensation"]];
-    let mut ignored = Vec::new();
+    let mut paths = a1_bridge::ignored_fields(text);
+    paths.retain(|path| !PLANNER_FIELDS.iter().any(|known| path.rsplit('.').next() == Some(known)));
     // A Lambda response has many other fields, which matter only if the steps may be under one.
-    if lists.iter().all(|list| !list.is_array()) {
-        let _: Result<Plan, _> = serde_ignored::deserialize(&plan, |path| {
-            ignored.push(format!("{:?}", path.to_string()))
-        });
-        ignored.retain(|path| path != "\"type\"");
-    }
-    for step in lists.into_iter().filter_map(Value::as_array).flatten() {
-        let mut paths = Vec::new();
-        let parsed: Option<StepRequest> =
-            serde_ignored::deserialize(step, |path| paths.push(path.to_string().replace(".?", "")))
-                .ok();
-        let id = parsed.as_ref().and_then(StepRequest::id).unwrap_or_default();
-        paths.retain(|path| {
-            !PLANNER_FIELDS.iter().any(|known| path.rsplit('.').next() == Some(known))
-        });
-        ignored.extend(paths.iter().map(|path| format!("step {id:?}: {path:?}")));
-    }
-    ignored
+    let plan = parse_json(text).unwrap_or_default();
+    paths.retain(|path| path.contains('.') || !plan["device_task_requests"].is_array());
+    paths
 }
 
 /// What a step does, such as `setMoveTo(position="거실")`.

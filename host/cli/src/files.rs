@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use a1_bridge::contract::limits;
-use a1_bridge::{Catalog, Room};
+use a1_bridge::{Catalog, FILE_BYTES, Room, read_text_file};
 use a1_sim::Home;
 use anyhow::{Context, ensure};
 
@@ -31,7 +31,7 @@ pub fn read_plan(path: &Path) -> anyhow::Result<String> {
 
 pub fn load_catalog(site: Option<&Path>) -> anyhow::Result<Arc<Catalog>> {
     let Some(path) = site else { return Ok(Catalog::builtin()) };
-    let load = || anyhow::Ok(Catalog::with_site(&std::fs::read_to_string(path)?)?);
+    let load = || anyhow::Ok(Catalog::with_site(&read_text_file(path, FILE_BYTES)?)?);
     load().with_context(|| path.display().to_string())
 }
 

@@ -144,17 +144,38 @@ fn a_wrong_plan_is_refused_with_its_file_step_field_and_cause() {
 }
 
 #[test]
-fn a_misspelt_field_is_pointed_out() {
-    let check = run_on(
-        r#"[{"cloud_step_id": "s", "capability": "get_battery", "depend_on": ["x"], "route": "ODL"}]"#,
-        &["check", "FILE"],
-    );
+fn a_misspelt_guard_is_refused_and_another_unknown_field_is_pointed_out() {
+    let with = |field: &str| {
+        let plan = format!(
+            r#"[{{"cloud_step_id": "s", "capability": "get_battery", "{field}": ["x"], "route": "ODL"}}]"#
+        );
+        run_on(plan, &["check", "FILE"])
+    };
+    let (guard, other) = (with("depend_on"), with("colour"));
+    assert!(guard.code == 1 && guard.err.contains("did you mean depends_on?"), "{}", guard.err);
     assert!(
-        check.err.contains("step \"s\": \"depend_on\" is not a field")
-            && !check.err.contains("route"),
+        other.code == 0
+            && other.err.contains("0.colour\" is not a field")
+            && !other.err.contains("route"),
         "{}",
-        check.err
+        other.err
     );
+}
+
+#[test]
+fn an_endless_file_is_refused_at_once() {
+    let plan = "examples/plans/walkthrough-2.json";
+    let commands: [&[&str]; 5] = [
+        &["check", "/dev/zero"],
+        &["check", plan, "--catalog", "/dev/zero"],
+        &["check", plan, "--home", "/dev/zero"],
+        &["scenario", "/dev/zero"],
+        &["run", "--config", "/dev/zero"],
+    ];
+    for command in commands {
+        let refusal = run(command);
+        assert!(refusal.code != 0 && refusal.err.to_lowercase().contains("limit"), "{command:?}: {}", refusal.err);
+    }
 }
 
 #[test]

@@ -95,8 +95,8 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
 
 fn read_token(path: &Path) -> anyhow::Result<Arc<str>> {
     let read = || {
-        let text = std::fs::read_to_string(path)?;
-        let token = text.trim_start_matches('\u{feff}').trim();
+        let text = a1_bridge::read_text_file(path, a1_bridge::FILE_BYTES)?;
+        let token = text.trim();
         let is_fit = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(is_fit, "must hold one word of printable ASCII");
         Ok(token.into())

@@ -25,12 +25,19 @@ const FAILURE_FIELDS: [&str; 12] = [
 pub(crate) struct Inbox {
     by_fingerprint: BTreeMap<String, Value>,
     last_seq: BTreeMap<String, u64>,
+    has_forgotten: bool,
 }
 
 impl Inbox {
     /// False for an event that has come before.
     pub fn receive(&mut self, message: &Value) -> anyhow::Result<bool> {
         self.check(message).with_context(|| format!("the bridge sent {message}"))
+    }
+
+    /// Events that were sent without being stored leave no trace, so their numbers come again.
+    pub fn forget_seqs(&mut self) {
+        self.last_seq.clear();
+        self.has_forgotten = true;
     }
 
     fn check(&mut self, message: &Value) -> anyhow::Result<bool> {
@@ -44,7 +51,8 @@ impl Inbox {
         if let (Some(id), Some(seq)) =
             (message["cloud_workflow_id"].as_str(), message["seq"].as_u64())
         {
-            let last = self.last_seq.insert(id.to_owned(), seq).unwrap_or(0);
+            let unknown = if self.has_forgotten { seq.saturating_sub(1) } else { 0 };
+            let last = self.last_seq.insert(id.to_owned(), seq).unwrap_or(unknown);
             // An id that the bridge has forgotten begins again.
             ensure!(seq == last + 1 || seq == 1, "its seq does not follow {last}");
         }

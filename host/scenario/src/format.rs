@@ -77,6 +77,7 @@ pub(crate) enum Mishap {
     DiskWorks,
     DiskDamaged,
     ClockForward,
+    ClockBack,
 }
 
 impl Beat {
@@ -130,8 +131,10 @@ pub fn load(path: &Path) -> anyhow::Result<Vec<Scenario>> {
     Ok(scenarios)
 }
 
+const FILE_BYTES: u64 = 8 * 1024 * 1024;
+
 fn load_file(path: &Path) -> anyhow::Result<Vec<Scenario>> {
-    let mut file: File = toml::from_str(&std::fs::read_to_string(path)?)?;
+    let mut file: File = toml::from_str(&a1_bridge::read_text_file(path, FILE_BYTES)?)?;
     for scenario in &mut file.scenario {
         scenario.ignore.clone_from(&file.ignore);
         scenario.complete(path).with_context(|| format!("scenario {:?}", scenario.name))?;

@@ -59,6 +59,10 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
+    pub fn has_word(&self, word: &str) -> bool {
+        self.words.iter().any(|it| it == word)
+    }
+
     pub fn matches(&self, line: &Line) -> bool {
         self.objection(line).is_none()
     }

@@ -7,9 +7,11 @@ use serde_json::{Map, Value, json};
 use crate::{
     Scenario,
     format::Beat,
-    line::{Order, Pattern, first_difference},
+    line::{Line, Order, first_difference},
     world::World,
 };
+
+const ACTIVITY_ENDED: &str = "ACTIVITY_ENDED";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -44,11 +46,19 @@ impl Scenario {
         let played = World::new(self, &mut outcome).and_then(|mut world| {
             (1..).zip(&self.then).try_for_each(|(number, beat)| {
                 world.note("then", number);
-                play_beat(&mut world, beat, &self.ignore).with_context(|| format!("then {number}"))
+                play_beat(&mut world, beat, self).with_context(|| format!("then {number}"))
             })
         });
         outcome.failure = played.err().map(|error| format!("{error:#}"));
         outcome
+    }
+
+    /// An activity's end counts only in a scenario that expects one.
+    fn is_about(&self, line: &Line) -> bool {
+        let mut expected = self.then.iter().flat_map(|beat| &beat.upstream);
+        !self.ignore.iter().any(|pattern| pattern.matches(line))
+            && (line.fields["eventName"] != ACTIVITY_ENDED
+                || expected.any(|it| it.has_word(ACTIVITY_ENDED)))
     }
 
     /// One line for a pass. A failure adds its file, the timeline and the first difference.
@@ -64,7 +74,7 @@ impl Scenario {
     }
 }
 
-fn play_beat(world: &mut World, beat: &Beat, ignore: &[Pattern]) -> anyhow::Result<()> {
+fn play_beat(world: &mut World, beat: &Beat, scenario: &Scenario) -> anyhow::Result<()> {
     for happening in &beat.robot {
         world.happen(happening.clone())?;
     }
@@ -77,7 +87,7 @@ fn play_beat(world: &mut World, beat: &Beat, ignore: &[Pattern]) -> anyhow::Resu
     world.wait(beat.wait_ms())?;
 
     let (mut upstream, did) = world.take_lines();
-    upstream.retain(|line| !ignore.iter().any(|pattern| pattern.matches(line)));
+    upstream.retain(|line| scenario.is_about(line));
     let order = |strict| if beat.any_order { Order::Any } else { strict };
     if let Some(difference) = first_difference(&beat.did, &did, order(Order::Exact)) {
         bail!("did: {difference}");

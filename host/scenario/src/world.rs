@@ -17,7 +17,7 @@ use crate::{
 
 const WALL_START_MS: u64 = 1_785_400_000_000;
 const UPTIME_AT_BOOT_MS: u64 = 60_000;
-const DAY_MS: u64 = 86_400_000;
+const DAY_MS: i64 = 86_400_000;
 /// More rounds than this in one instant is a loop.
 const MAX_ROUNDS: usize = 10_000;
 
@@ -37,7 +37,7 @@ pub(crate) struct World<'a> {
     catalog: Arc<Catalog>,
     boot: Boot,
     booted_at: u64,
-    wall_ahead_ms: u64,
+    wall_ahead_ms: i64,
     storage: MemoryStorage,
     disk: Disk,
     cloud_is_up: bool,
@@ -107,7 +107,7 @@ impl<'a> World<'a> {
             }
             Mishap::CloudUp => {
                 self.cloud_is_up = true;
-                self.tell(Input::CloudConnected);
+                self.connect_cloud();
             }
             Mishap::DeviceDown => {
                 self.device_is_up = false;
@@ -125,6 +125,7 @@ impl<'a> World<'a> {
                 (self.storage, self.boot.state_lost) = (MemoryStorage::default(), true);
             }
             Mishap::ClockForward => self.wall_ahead_ms += DAY_MS,
+            Mishap::ClockBack => self.wall_ahead_ms -= DAY_MS,
         }
         self.settle()
     }
@@ -155,7 +156,7 @@ impl<'a> World<'a> {
     fn now(&self) -> Now {
         Now {
             boot_ms: UPTIME_AT_BOOT_MS + self.sim.now_ms() - self.booted_at,
-            wall_ms: WALL_START_MS + self.sim.now_ms() + self.wall_ahead_ms,
+            wall_ms: (WALL_START_MS + self.sim.now_ms()).saturating_add_signed(self.wall_ahead_ms),
         }
     }
 
@@ -183,9 +184,12 @@ impl<'a> World<'a> {
         let runner =
             CloudIntentWorkflowRunner::open(config, catalog, boot, self.now(), &self.storage)?;
         self.boot.state_lost = false;
+        if self.boot.store_is_behind {
+            self.inbox.forget_seqs();
+        }
         self.runner = Some(runner);
         if self.cloud_is_up {
-            self.tell(Input::CloudConnected);
+            self.connect_cloud();
         }
         if self.device_is_up {
             self.connect_device()
@@ -199,6 +203,11 @@ impl<'a> World<'a> {
         if self.runner.is_some() {
             self.inputs.push(input);
         }
+    }
+
+    fn connect_cloud(&mut self) {
+        self.tell(Input::CloudTime(WALL_START_MS + self.sim.now_ms()));
+        self.tell(Input::CloudConnected);
     }
 
     fn connect_device(&mut self) {
@@ -228,6 +237,7 @@ impl<'a> World<'a> {
                 Ok(())
             }
         };
+        self.boot.store_is_behind = outcome.is_err();
         self.tell(Input::Committed(outcome));
     }
 

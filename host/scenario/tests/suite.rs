@@ -6,7 +6,7 @@ use std::{
     sync::LazyLock,
 };
 
-use a1_bridge::contract::{Decoded, ReasonCode, decode, parse_json};
+use a1_bridge::contract::{Decoded, ReasonCode, decode, respelled};
 use a1_scenario::{Direction, Outcome, Scenario, load};
 use serde_json::Value;
 
@@ -101,7 +101,7 @@ fn every_capability_is_submitted_and_its_method_completes() {
 #[test]
 fn every_rejection_is_produced() {
     let codes = "INVALID_MESSAGE UNSUPPORTED_VERSION UNKNOWN_TOKEN UNKNOWN_CAPABILITY NOT_EXPOSED
-        INVALID_PARAMS UNKNOWN_DEPENDENCY DEPENDENCY_CYCLE position_not_found NO_TERMINAL_EVIDENCE
+        INVALID_PARAMS UNKNOWN_DEPENDENCY DEPENDENCY_CYCLE position_not_found position_ambiguous NO_TERMINAL_EVIDENCE
         SPEAKER_NOT_AUTHORIZED OWNER_MISMATCH STEP_CONFLICT WORKFLOW_CLOSED UNKNOWN_WORKFLOW
         MODE_RESTRICTED BUSY EXPIRED LIMIT_EXCEEDED STORAGE_UNAVAILABLE";
     let rejections = messages(Direction::ToCloud).filter(|receipt| receipt["status"] == "rejected");
@@ -114,7 +114,7 @@ fn every_rejection_is_produced() {
 fn every_event_signal_and_kind_of_evidence_is_produced() {
     let events = "STARTED COMPLETED FAILED BLOCKED CANCELLED SKIPPED PAUSED RESUMED PROGRESS
         WORKFLOW_STEP_STARTED WORKFLOW_STEP_COMPLETED WORKFLOW_COMPLETED WORKFLOW_FAILED
-        WORKFLOW_CANCELLED";
+        WORKFLOW_CANCELLED ACTIVITY_ENDED";
     let signals = "LOW_BATTERY LOCATION_LOST MAP_CHANGED AIR_QUALITY_CHANGED APP_SESSION_ENDED";
     let evidence = "physical reported delivered session_ended";
     for (key, names) in [("eventName", events), ("signal", signals), ("evidence", evidence)] {
@@ -194,7 +194,7 @@ fn the_clouds_schema_and_the_bridge_agree_on_what_can_be_read() {
     let schema = schema("cloud-to-bridge");
     let sent = PLAYED.iter().flat_map(|(_, outcome)| &outcome.messages);
     for message in sent.filter(|message| message.direction == Direction::FromCloud) {
-        let is_valid = parse_json(&message.text).is_ok_and(|json| schema.is_valid(&json));
+        let is_valid = respelled(&message.text).is_ok_and(|json| schema.is_valid(&json));
         match decode(&message.text) {
             Decoded::Message(_) => assert!(is_valid, "{}", message.text),
             // The schema does not know the size limits.

@@ -101,7 +101,7 @@ struct TaskManager {
     busy: bool,
     running: usize,
     pending: usize,
-    last_user_stop_ms: u64,
+    last_user_stop_ms: Option<u64>,
 }
 
 impl Simulator {

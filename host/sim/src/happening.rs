@@ -95,6 +95,24 @@ pub enum Happening {
     HangNext {
         method: String,
     },
+    /// The method's next task that completes says this in its result. A `null` takes a field out.
+    MisreportNext {
+        method: String,
+        result: Map<String, Value>,
+    },
+    /// The next move to a room ends in this one, and says so.
+    StrayNext {
+        room: String,
+    },
+    /// Every cleaning task completes as soon as cleaning has started.
+    IgnoreUntil {
+        #[serde(default = "yes")]
+        on: bool,
+    },
+    /// From now on `listTasks` has this entry too, exactly as given.
+    ListOddTask {
+        task: Value,
+    },
     /// Cancels are answered and have no effect.
     IgnoreCancels {
         #[serde(default = "yes")]
@@ -144,6 +162,10 @@ pub(crate) struct Faults {
     pub fail_next: BTreeMap<&'static str, Failure>,
     pub refuse_next: BTreeMap<&'static str, Failure>,
     pub hang_next: BTreeSet<&'static str>,
+    pub misreport_next: BTreeMap<&'static str, Map<String, Value>>,
+    pub stray_next: Option<String>,
+    pub ignore_until: bool,
+    pub odd_tasks: Vec<Value>,
     pub ignore_cancels: bool,
     pub stops_fail: bool,
     pub lose_events: bool,
@@ -242,6 +264,14 @@ impl Simulator {
                 self.faults.refuse_next.insert(known_method(&method)?, Failure::new(&reason_code));
             }
             HangNext { method } => _ = self.faults.hang_next.insert(known_method(&method)?),
+            MisreportNext { method, result } => {
+                _ = self.faults.misreport_next.insert(known_method(&method)?, result)
+            }
+            StrayNext { room } => {
+                self.faults.stray_next = Some(self.room_called(&room).map(|_| room)?)
+            }
+            IgnoreUntil { on } => self.faults.ignore_until = on,
+            ListOddTask { task } => self.faults.odd_tasks.push(task),
             IgnoreCancels { on } => self.faults.ignore_cancels = on,
             StopsFail { on } => self.faults.stops_fail = on,
             LoseEvents { on } => self.faults.lose_events = on,

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use std::{fs::File, io::Read};
+
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -185,11 +187,16 @@ impl Default for Home {
     }
 }
 
+const FILE_BYTES: u64 = 1024 * 1024;
+
 impl Home {
     /// Reads and checks a home file.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let read = || -> anyhow::Result<Self> {
-            let home: Self = toml::from_str(&std::fs::read_to_string(path)?)?;
+            let mut bytes = Vec::new();
+            File::open(path)?.take(FILE_BYTES + 1).read_to_end(&mut bytes)?;
+            ensure!(bytes.len() as u64 <= FILE_BYTES, "is larger than the limit of 1 MiB");
+            let home: Self = toml::from_str(str::from_utf8(&bytes).context("save it as UTF-8")?)?;
             Simulator::new(home.clone(), 0)?;
             Ok(home)
         };

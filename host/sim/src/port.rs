@@ -100,7 +100,12 @@ impl Simulator {
                 let view = self.tasks.view(&parse::<AboutTask>(args)?.task_id);
                 view.map(|view| json!(view)).ok_or_else(|| Failure::new("TASK_NOT_FOUND"))
             }
-            "listTasks" => Ok(json!({ "tasks": self.tasks.views() })),
+            "listTasks" => {
+                let own = self.tasks.views().into_iter().map(|task| json!(task));
+                Ok(
+                    json!({ "tasks": self.faults.odd_tasks.iter().cloned().chain(own).collect::<Value>() }),
+                )
+            }
             "getQueueStatus" => Ok(self.queue_status()),
             "getPlanningContext" => Ok(json!(self.context())),
             "getInfo" if self.home.agent.get_info => Ok(json!({

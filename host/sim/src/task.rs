@@ -159,7 +159,14 @@ impl Simulator {
         self.finish(key, ending);
     }
 
-    pub(crate) fn finish(&mut self, key: Key, ending: Ending) {
+    pub(crate) fn finish(&mut self, key: Key, mut ending: Ending) {
+        if let Ending::Completed(Value::Object(result)) = &mut ending
+            && let Some(task) = self.tasks.live.get(&key).filter(|task| task.parent.is_none())
+            && let Some(said) = self.faults.misreport_next.remove(task.name.method)
+        {
+            result.extend(said);
+            result.retain(|_, value| !value.is_null());
+        }
         let Some(task) = self.tasks.live.remove(&key) else { return };
         if matches!(task.work, Work::Workflow(_)) {
             for step in self.tasks.keys_where(|step| step.parent == Some(key)) {

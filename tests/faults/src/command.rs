@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::flaws::Flaw;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
     Move(&'static str),
@@ -73,6 +75,7 @@ pub struct Command {
     pub workflow: usize,
     pub speaker: Speaker,
     pub ask: Ask,
+    pub flaw: Flaw,
 }
 
 /// The number in an id such as `s12` or `s12#stopCleaning`.
@@ -106,6 +109,11 @@ impl Step {
 
     pub fn is_safety_stop(&self) -> bool {
         matches!(self.work, Work::StopMovement | Work::StopCleaning)
+    }
+
+    pub fn is_immediate_stop(&self) -> bool {
+        let waits = !self.depends_on.is_empty() || self.delay_ms > 0 || self.condition.is_some();
+        self.is_safety_stop() && !waits && !self.is_compensation
     }
 
     pub fn is_on_device(&self) -> bool {
@@ -233,6 +241,6 @@ impl Command {
             Speaker::Stranger => policy("guest", "pass"),
             Speaker::Barred => policy("owner", "deny"),
         };
-        message.to_string()
+        self.flaw.apply(message).to_string()
     }
 }

@@ -33,7 +33,7 @@ impl Disk {
     /// Whether a workflow's record that would survive a power cut names this request.
     pub fn holds_intent(&self, request_id: &str) -> bool {
         let quoted = format!("\"{request_id}\"");
-        let mut records = self.synced.scan(b"w", b"x", usize::MAX).unwrap_or_default();
+        let mut records = self.synced.scan(b"t", b"u", usize::MAX).unwrap_or_default();
         // A plan's first intents are stored with the plan, in the record that every commit writes.
         records.extend(self.synced.scan(b"m", b"n", 1).unwrap_or_default());
         records.iter().any(|(_, value)| str::from_utf8(value).is_ok_and(|it| it.contains(&quoted)))

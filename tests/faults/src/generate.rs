@@ -5,8 +5,8 @@ use a1_sim::{Happening, Options, SensorState, Source};
 use fastrand::Rng;
 
 use crate::plans::{Planner, ROOMS};
-use crate::refusals;
 use crate::scenario::{Cue, Noise, Scenario};
+use crate::{household, refusals};
 
 const FAULT_KINDS: u8 = 24;
 
@@ -62,7 +62,13 @@ impl Scenario {
         if chance(rng, 30) {
             refusals::add(rng, &mut script);
         }
-        Self { seed, agent, config, cloud_noise, device_noise, script }
+        household::add(rng, &mut script);
+        let garbling = pick(rng, &[0, 0, 0, 20]);
+        // With no `Date` and a wrong clock, nothing can tell a good stamp from a bad one.
+        let has_wrong_clock =
+            script.iter().any(|(_, cue)| matches!(cue, Cue::Robot(Happening::StepClock { .. })));
+        let tells_time = has_wrong_clock || chance(rng, 70);
+        Self { seed, agent, config, cloud_noise, device_noise, garbling, tells_time, script }
     }
 }
 

@@ -5,7 +5,9 @@
 
 mod command;
 mod disk;
+mod flaws;
 mod generate;
+mod household;
 mod oracle;
 mod plans;
 mod refusals;

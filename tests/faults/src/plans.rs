@@ -59,7 +59,10 @@ impl<'a> Planner<'a> {
     }
 
     fn issue(&mut self, workflow: usize, at: u64, speaker: Speaker, ask: Ask) {
-        self.script.push((at, Cue::Issue(Command { number: 0, workflow, speaker, ask })));
+        self.script.push((
+            at,
+            Cue::Issue(Command { number: 0, workflow, speaker, ask, flaw: Default::default() }),
+        ));
     }
 
     fn plan(

@@ -1,5 +1,6 @@
 //! One run's script. With its seed it decides everything, so it replays exactly.
 
+use a1_bridge::Mode;
 use a1_bridge::runner::Config;
 use a1_sim::{Happening, Options};
 
@@ -13,6 +14,10 @@ pub struct Scenario {
     pub(crate) config: Config,
     pub(crate) cloud_noise: Noise,
     pub(crate) device_noise: Noise,
+    /// How many lines of DeviceAgent in a hundred have a field that is absent or unreadable.
+    pub(crate) garbling: u8,
+    /// The handshake has a `Date`.
+    pub(crate) tells_time: bool,
     /// In order of time. Faults cease after the last.
     pub(crate) script: Vec<(u64, Cue)>,
 }
@@ -38,6 +43,8 @@ pub enum Cue {
         power_loss: bool,
         down_ms: u64,
     },
+    /// The bridge is started again with this `policy.mode`.
+    RestartInto(Mode),
     DiskFails {
         for_ms: u64,
     },

@@ -1,6 +1,8 @@
 //! What must hold for any input at all. Each function panics if it does not.
 
-use a1_bridge::contract::{DeviceLine, Fields, ReasonCode, ReceiptStatus, Upstream, limits};
+use a1_bridge::contract::{
+    CallArgs, DeviceLine, Fields, ReasonCode, Receipt, ReceiptStatus, Upstream, limits,
+};
 use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::MemoryStorage;
 use a1_bridge::{Catalog, parse_token};
@@ -31,16 +33,18 @@ pub fn check_token(text: &str) {
 }
 
 /// Each line is given to a runner twice, as a cloud message and as DeviceAgent's. Whatever goes
-/// out is well-formed and within the limit, a rejected or repeated plan submits nothing, and what
+/// out is well-formed and within the limit, a rejected or repeated plan submits nothing but a stop, and what
 /// was stored opens again.
 pub fn check_message(text: &str) {
     let mut bench = Bench::open(MemoryStorage::default());
     for line in text.lines().take(8) {
         for is_repeat in [false, true] {
-            let (receipts, submissions) = bench.settle(vec![Input::CloudText(line.to_owned())]);
+            let (receipts, calls) = bench.settle(vec![Input::CloudText(line.to_owned())]);
             assert!(receipts.len() <= 1, "one message, one receipt");
-            if is_repeat || receipts.first().is_some_and(|it| *it != ReceiptStatus::Accepted) {
-                assert_eq!(submissions, 0);
+            let status = receipts.first().map(|it| (it.status, it.stop_applied));
+            if is_repeat || !matches!(status, None | Some((ReceiptStatus::Accepted, _) | (_, true)))
+            {
+                assert!(calls.iter().all(|call| call.submission().is_none()));
             }
         }
         if let Ok(line) = serde_json::from_str(line) {
@@ -48,6 +52,13 @@ pub fn check_message(text: &str) {
         }
     }
     Bench::open(bench.storage);
+}
+
+/// The calls that the last of these messages leads to at once, on a robot whose tasks never end.
+pub fn calls_after(messages: &[Value]) -> Vec<CallArgs> {
+    let mut bench = Bench::open(MemoryStorage::default());
+    let settle = |message: &Value| bench.settle(vec![Input::CloudText(message.to_string())]).1;
+    messages.iter().map(settle).fold(Vec::new(), |_, calls| calls)
 }
 
 const NOW: Now = Now { boot_ms: 1_000, wall_ms: 1_800_000_000_000 };
@@ -72,15 +83,14 @@ impl Bench {
         bench
     }
 
-    /// Runs until nothing is due. Gives the receipts, and how many tasks were submitted.
-    fn settle(&mut self, mut inputs: Vec<Input>) -> (Vec<ReceiptStatus>, usize) {
-        let (mut receipts, mut submissions) = (Vec::new(), 0);
+    /// Runs until nothing is due. Gives the receipts and the calls.
+    fn settle(&mut self, mut inputs: Vec<Input>) -> (Vec<Receipt>, Vec<CallArgs>) {
+        let (mut receipts, mut calls) = (Vec::new(), Vec::new());
         while !inputs.is_empty() {
             let turn = Turn::new(NOW, std::mem::take(&mut inputs));
             for output in self.runner.turn(turn, &self.storage) {
                 match output {
                     Output::Call(call) => {
-                        submissions += usize::from(call.args.submission().is_some());
                         let ok = json!({"task_id": call.id, "tasks": [], "battery": {"percent": 50}, "map": {"rooms": [{"id": 2, "name": "거실"}, {"id": 6, "name": "안방"}]}});
                         let reply = DeviceLine {
                             id: Some(call.id.0),
@@ -88,6 +98,7 @@ impl Bench {
                             ..DeviceLine::default()
                         };
                         inputs.push(Input::DeviceLine(reply));
+                        calls.push(call.args);
                     }
                     Output::Commit(batch) => {
                         self.storage.apply(&batch);
@@ -98,15 +109,16 @@ impl Bench {
                 }
             }
         }
-        (receipts, submissions)
+        (receipts, calls)
     }
 }
 
-/// Checks any message for the cloud, and gives its status if it is a receipt.
-fn checked_receipt(text: &str) -> Option<ReceiptStatus> {
+/// Checks any message for the cloud, and gives it if it is a receipt.
+fn checked_receipt(text: &str) -> Option<Receipt> {
     assert!(text.len() <= limits::MESSAGE_BYTES);
     let Upstream::Receipt(receipt) = serde_json::from_str(text).unwrap() else { return None };
-    let is_explained = receipt.reason_code.is_some_and(|it| ReasonCode::REJECTIONS.contains(&it));
+    let is_explained =
+        receipt.reason_code.as_ref().is_some_and(|it| ReasonCode::REJECTIONS.contains(it));
     assert_eq!(is_explained, receipt.status == ReceiptStatus::Rejected);
-    Some(receipt.status)
+    Some(*receipt)
 }

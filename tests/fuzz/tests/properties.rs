@@ -1,4 +1,4 @@
-use a1_bridge::contract::{Decoded, ReasonCode, decode};
+use a1_bridge::contract::{CallArgs, Decoded, ReasonCode, decode};
 use a1_bridge::parse_token;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -38,6 +38,55 @@ fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
     all.push(at);
 }
 
+fn a_move() -> Value {
+    json!({"cloud_workflow_id": "wf", "device_task_requests": [{"cloud_step_id": "go", "capability": "move", "params": {"position": "안방"}}]})
+}
+
+/// Each with the fields without which it says something else, such as "cancel another workflow".
+fn stops() -> [(Value, &'static [&'static str]); 4] {
+    let speaker =
+        json!({"speaker_id": "guest", "speaker_state": "identified", "authority_gate": "deny"});
+    let control = |kind| json!({"type": kind, "cloud_workflow_id": "wf", "request_id": "r", "issued_at_ms": 1_800_000_000_000_u64, "compensate": false, "speaker_policy": speaker});
+    let plan = |id| {
+        json!({"type": "device_task_requests", "cloud_workflow_id": id, "request_id": "r", "plan_id": "p", "experience_id": "e",
+        "issued_at_ms": 1_800_000_000_000_u64, "expires_at_ms": 1_800_000_060_000_u64, "replan": false, "on_conflict": "replace", "speaker_policy": speaker,
+        "device_task_requests": [
+            {"cloud_step_id": "halt", "task_type": "device_intent_step", "capability": "stop_movement", "params": {}, "wait_policy": "completed", "optional": false, "timeoutMs": 9000, "step_purpose": "정지"},
+            {"cloud_step_id": "say", "capability": "speak", "params": {"text": "네"}, "depends_on": ["halt"]}]})
+    };
+    let of_plan: &[_] = &[
+        "",
+        "/device_task_requests",
+        "/device_task_requests/0",
+        "/device_task_requests/0/capability",
+    ];
+    [
+        (control("cancel_workflow"), &["", "/type"]),
+        (control("pause_workflow"), &["", "/type"]),
+        (plan("wf"), of_plan),
+        (plan("other"), of_plan),
+    ]
+}
+
+/// One or two letters left out, doubled, changed or in the other case.
+fn misspell(name: &str, slips: &[(prop::sample::Index, u8)]) -> String {
+    let mut letters: Vec<_> = name.chars().collect();
+    for (at, kind) in slips {
+        let at = at.index(letters.len() - 1);
+        match kind % 4 {
+            0 => drop(letters.remove(at)),
+            1 => letters.insert(at, letters[at]),
+            2 => letters[at] = 'q',
+            _ => letters[at] = letters[at].to_ascii_uppercase(),
+        }
+    }
+    letters.into_iter().collect()
+}
+
+fn is_move(call: &CallArgs) -> bool {
+    call.submission().is_some_and(|it| it.task_method.as_deref() == Some("setMoveTo"))
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(400) })]
 
@@ -59,6 +108,36 @@ proptest! {
         pointers(&messages[at], String::new(), &mut all);
         *messages[at].pointer_mut(field.get::<String>(&all)).unwrap() = value;
         a1_fuzz::check_message(&format!("{}\n{}", messages[0], messages[at]));
+    }
+
+    #[test]
+    fn a_stop_with_any_field_damaged_still_stops(which in 0..4_usize, field: prop::sample::Index, value in any_json()) {
+        let ((mut stop, essential), mut all) = (stops()[which].clone(), Vec::new());
+        pointers(&stop, String::new(), &mut all);
+        all.retain(|pointer| !essential.contains(&pointer.as_str()));
+        let field = field.get::<String>(&all);
+        let is_id = value.as_str().is_some_and(|id| !id.is_empty()) || value.is_number();
+        prop_assume!(!(which < 2 && field == "/cloud_workflow_id" && is_id));
+        *stop.pointer_mut(field).unwrap() = value;
+        let calls = a1_fuzz::calls_after(&[a_move(), stop.clone()]);
+        prop_assert!(calls.iter().any(|call| matches!(call, CallArgs::CancelTask { .. })), "{stop}");
+        prop_assert!(!calls.iter().any(is_move), "{stop}");
+    }
+
+    #[test]
+    fn a_misspelt_guard_never_lets_the_robot_move_early(which in 0..8_usize, slips in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..3)) {
+        let guards = [
+            ("depends_on", json!(["ask"])), ("after_step", json!("ask")), ("input_from", json!("ask")), ("delayMs", json!(60_000)),
+            ("run_at_ms", json!(1_800_000_060_000_u64)), ("condition", json!({"path": "battery.percent", "op": ">", "value": 90})),
+            ("speaker_policy", json!({"speaker_id": "guest", "authority_gate": "deny"})), ("execution_target", json!("cloud")),
+        ];
+        let (name, value) = guards[which].clone();
+        let mut plan = a_move();
+        plan["device_task_requests"].as_array_mut().unwrap().push(json!({"cloud_step_id": "ask", "task_type": "cloud_step"}));
+        prop_assert!(a1_fuzz::calls_after(&[plan.clone()]).iter().any(is_move));
+        plan["device_task_requests"][0][misspell(name, &slips)] = value;
+        let moves_now = |call: &CallArgs| is_move(call) && call.submission().unwrap().run_at_ms.is_none();
+        prop_assert!(!a1_fuzz::calls_after(&[plan.clone()]).iter().any(moves_now), "{plan}");
     }
 
     #[test]

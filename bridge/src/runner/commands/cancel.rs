@@ -7,7 +7,7 @@ use crate::runner::model::{
 };
 
 pub fn decide(command: &Control, situation: &Situation<'_>) -> Result<Decision, Rejection> {
-    let note = control::note(CommandKind::Cancel, command);
+    let note = control::note(CommandKind::Cancel, command, situation);
     let accept = |edit| {
         Decision::accepted(control::edits(situation, [edit, Edit::NoteCommand(note)]), Vec::new())
     };

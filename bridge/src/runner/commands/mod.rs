@@ -4,33 +4,31 @@
 
 mod apply;
 mod cancel;
+mod command;
 mod control;
 mod pause;
 mod pending;
 mod plan;
 mod receipts;
 mod resume;
+mod salvage;
 mod speaker;
 
 pub use apply::apply;
+pub use command::Command;
 
 use self::pending::{PendingChanges, Scope};
-use self::receipts::Receipts;
-use super::environment::{Environment, Urgency};
+use self::receipts::{Acceptance, Receipts};
+use super::environment::{Environment, Purpose, Urgency};
 use super::model::{
     CallId, Change, CommandKind, CommitId, Workflow, WorkflowKey, WorkflowName, Workflows,
 };
 use super::persist::{Records, Remembered};
 use super::uplink::{Origin, Uplink};
 use crate::admission::{CheckedPlan, check_form};
-use crate::contract::{CloudMessage, Control, Plan, ReasonCode, ReceiptStatus, Rejection, limits};
+use crate::contract::{Control, ReasonCode, ReceiptStatus, Rejection};
 use crate::store::Storage;
-
-#[derive(PartialEq)]
-pub enum Command {
-    Plan(Box<Plan>),
-    Control(CommandKind, Control),
-}
+use crate::time::BootMs;
 
 /// What a command is decided on. It includes the changes of earlier commands that are still waiting
 /// for their commit.
@@ -97,34 +95,9 @@ struct PlanAwaitingContext {
     command: Command,
     rejection: Rejection,
     context_from: CallId,
-}
-
-impl Command {
-    /// Gives back a message that is no command.
-    pub fn from_message(message: CloudMessage) -> Result<Self, Box<CloudMessage>> {
-        Ok(match message {
-            CloudMessage::DeviceTaskRequests(plan) => Self::Plan(plan),
-            CloudMessage::CancelWorkflow(control) => Self::Control(CommandKind::Cancel, control),
-            CloudMessage::PauseWorkflow(control) => Self::Control(CommandKind::Pause, control),
-            CloudMessage::ResumeWorkflow(control) => Self::Control(CommandKind::Resume, control),
-            CloudMessage::SpeakerUpdate(control) => {
-                Self::Control(CommandKind::SpeakerUpdate, control)
-            }
-            other => return Err(Box::new(other)),
-        })
-    }
-
-    fn origin(&self, ticket: Option<u64>) -> Origin {
-        let (request_id, workflow_id) = match self {
-            Self::Plan(plan) => (plan.request_id.as_deref(), plan.workflow_id()),
-            Self::Control(_, control) => {
-                (control.request_id.as_deref(), Some(control.cloud_workflow_id.as_str()))
-            }
-        };
-        let echo =
-            |id: Option<&str>| id.filter(|id| id.len() <= limits::ID_BYTES).map(str::to_owned);
-        Origin { ticket, request_id: echo(request_id), workflow_id: echo(workflow_id) }
-    }
+    came_at: BootMs,
+    /// Someone has stopped the robot since it came.
+    is_overtaken: bool,
 }
 
 impl Request<'_> {
@@ -133,6 +106,10 @@ impl Request<'_> {
             Self::Plan(plan) => plan.is_stop(),
             Self::Control(kind, _) => kind.is_stop(),
         }
+    }
+
+    fn starts_something(&self) -> bool {
+        !self.is_stop() && !matches!(self, Self::Control(CommandKind::SpeakerUpdate, _))
     }
 
     fn decide(self, situation: &Situation<'_>) -> Decision {
@@ -165,50 +142,94 @@ impl Commands {
         self.pending.changes()
     }
 
-    pub fn take(&mut self, command: Command, ticket: Option<u64>, scene: &mut Scene<'_>) {
-        let origin = command.origin(ticket);
+    /// `text` is the message that `command` was read from.
+    pub fn take(
+        &mut self,
+        command: Command,
+        mut origin: Origin,
+        text: &str,
+        scene: &mut Scene<'_>,
+    ) {
         if let Some(awaiting) = &self.awaiting_context
             && awaiting.command == command
-            && awaiting.origin.ticket.or(ticket).is_none()
+            && awaiting.origin.ticket.or(origin.ticket).is_none()
         {
             return;
         }
-        // Any later command answers the waiting plan first, so that it never overtakes a stop.
-        if let Some(PlanAwaitingContext { origin, rejection, .. }) = self.awaiting_context.take() {
-            scene.uplink.reject(origin, &rejection, scene.env);
+        self.refuse_awaiting_plan(scene);
+        let verdict = self.carry_out(&command, scene);
+        if verdict.is_err() && matches!(command, Command::Plan(_)) {
+            origin.has_stopped = salvage::apply_stop_in(text, self, scene);
         }
-        match self.carry_out(&command, &origin, scene) {
+        match verdict {
             Err(rejection) if may_rest_on_old_context(&command, &rejection, scene) => {
                 let context_from = scene.env.device.calls.next_id();
                 scene.env.device.want_context(context_from, scene.env.clock.now);
-                self.awaiting_context =
-                    Some(PlanAwaitingContext { origin, command, rejection, context_from });
+                self.awaiting_context = Some(PlanAwaitingContext {
+                    origin,
+                    command,
+                    rejection,
+                    context_from,
+                    came_at: scene.env.clock.now,
+                    is_overtaken: false,
+                });
             }
-            Err(rejection) => scene.uplink.reject(origin, &rejection, scene.env),
-            Ok(()) => {}
+            verdict => self.answer(origin, verdict, scene),
+        }
+    }
+
+    /// For a message that could not be read as a command.
+    pub fn refuse(
+        &mut self,
+        mut origin: Origin,
+        rejection: Rejection,
+        text: &str,
+        scene: &mut Scene<'_>,
+    ) {
+        origin.has_stopped = salvage::apply_stop_in(text, self, scene);
+        self.refuse_awaiting_plan(scene);
+        self.answer(origin, Err(rejection), scene);
+    }
+
+    /// Any later command answers the waiting plan first, so that it never overtakes a stop.
+    fn refuse_awaiting_plan(&mut self, scene: &mut Scene<'_>) {
+        if let Some(PlanAwaitingContext { origin, rejection, .. }) = self.awaiting_context.take() {
+            self.answer(origin, Err(rejection), scene);
         }
     }
 
     pub fn retry_awaiting_plan(&mut self, scene: &mut Scene<'_>) {
+        if self.awaiting_context.as_ref().is_some_and(|plan| plan.is_overtaken) {
+            self.refuse_awaiting_plan(scene);
+        }
         let device = &scene.env.device;
         let is_due = |plan: &mut PlanAwaitingContext| {
-            device.has_context(plan.context_from) || !device.is_connected()
+            device.has_context(plan.context_from)
+                || !device.calls.is_asking(&Purpose::Context, plan.context_from)
         };
         if let Some(PlanAwaitingContext { origin, command, .. }) =
             self.awaiting_context.take_if(is_due)
-            && let Err(rejection) = self.carry_out(&command, &origin, scene)
         {
-            scene.uplink.reject(origin, &rejection, scene.env);
+            let verdict = self.carry_out(&command, scene);
+            self.answer(origin, verdict, scene);
         }
     }
 
-    /// Decides a command and puts its changes under way. The receipt of a rejection is the caller's.
+    fn answer(
+        &mut self,
+        origin: Origin,
+        verdict: Result<Acceptance, Rejection>,
+        scene: &mut Scene<'_>,
+    ) {
+        self.receipts.answer(origin, verdict, scene.workflows, scene.uplink, scene.env);
+    }
+
+    /// Decides a command and puts its changes under way.
     fn carry_out(
         &mut self,
         command: &Command,
-        origin: &Origin,
         scene: &mut Scene<'_>,
-    ) -> Result<(), Rejection> {
+    ) -> Result<Acceptance, Rejection> {
         let (request, id) = match command {
             Command::Control(kind, control) => {
                 (Request::Control(*kind, control), control.cloud_workflow_id.as_str())
@@ -216,27 +237,36 @@ impl Commands {
             Command::Plan(plan) => {
                 let checked = check_form(plan, &scene.env.catalog)?;
                 let Some(id) = plan.workflow_id().filter(|_| !checked.has_nothing_to_do()) else {
-                    scene.uplink.accept(origin.clone(), ReceiptStatus::Accepted);
-                    return Ok(());
+                    let status = ReceiptStatus::Accepted;
+                    return Ok(Acceptance {
+                        status,
+                        rests_on: None,
+                        starts_something: false,
+                        has_stopped: false,
+                    });
                 };
                 (Request::Plan(Box::new(checked)), id)
             }
         };
         let remembered = self.recall(id, &request, scene)?;
         let name = self.name_for(id, remembered.as_ref(), scene.workflows);
+        let starts_something = request.starts_something();
         let (decision, rests_on) = self.decide(request, &name, remembered.as_ref(), scene);
         if !decision.on_commit.is_empty() {
             self.pending.require_room()?;
         }
 
-        let Scene { workflows, records, uplink, env, .. } = scene;
+        let Scene { workflows, records, env, .. } = scene;
         let changes = || decision.at_once.iter().chain(&decision.on_commit);
         if let Some(remembered) = remembered
             && changes().any(|change| change.workflow().is_some())
         {
             workflows.live.push(records.revive(remembered, &mut env.writes));
         }
-        if changes().next().is_some() {
+        let has_stopped = changes().any(|change| matches!(change, Change::SafetyStop { .. }));
+        if !decision.at_once.is_empty() {
+            env.writes.want_for_stop(env.clock.now);
+        } else if !decision.on_commit.is_empty() {
             env.writes.want(Urgency::Now, env.clock.now);
         }
         for change in decision.at_once {
@@ -246,8 +276,7 @@ impl Commands {
             self.pending.apply_on_commit(change, env.writes.next_commit());
         }
         self.pending.mark_awaiting(workflows);
-        self.receipts.answer(origin.clone(), decision.verdict?, rests_on, uplink, env);
-        Ok(())
+        Ok(Acceptance { status: decision.verdict?, rests_on, starts_something, has_stopped })
     }
 
     /// Looks among the finished workflows. Without a store that answers, only a cancel or a safety
@@ -314,7 +343,13 @@ impl Commands {
         if !decision.on_commit.is_empty() {
             return (decision, Some(next_commit));
         }
-        let (Some(again), Ok(status)) = (again, &decision.verdict) else { return (decision, None) };
+        let Some(again) = again else { return (decision, None) };
+        let Ok(status) = &decision.verdict else {
+            // A command that may never come into force does not get a cancel or a pause refused.
+            let is_stop = matches!(again, Request::Control(kind, _) if kind.is_stop());
+            let as_it_stands = is_stop.then(|| decide_through(again, CommitId::default()));
+            return (as_it_stands.filter(|it| it.verdict.is_ok()).unwrap_or(decision), None);
+        };
         // A repeat of a waiting command, or a pause of a waiting plan, shares that command's fate.
         let stands_through = |last_commit| match decide_through(again.clone(), last_commit).verdict
         {
@@ -336,12 +371,21 @@ impl Commands {
 
     /// For a stop that no command brought.
     pub fn stop_at_once(&mut self, change: Change, all: &mut Workflows, env: &Environment) {
+        // The context that it comes with must not let a plan from before it through.
+        if let Some(awaiting) = &mut self.awaiting_context {
+            let made_at = match &change {
+                Change::StopButton { asked_before }
+                | Change::OtherAppsStop { asked_before, .. } => *asked_before,
+                _ => None,
+            };
+            awaiting.is_overtaken |= made_at.is_none_or(|at| awaiting.came_at <= at);
+        }
         self.pending.apply_at_once(change, all, env);
     }
 
     pub fn end_commit(&mut self, all: &mut Workflows, uplink: &mut Uplink, env: &Environment) {
         self.pending.end_commit(all, env);
-        self.receipts.end_commit(uplink, env);
+        self.receipts.end_commit(all, uplink, env);
     }
 }
 

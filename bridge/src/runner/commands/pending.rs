@@ -62,14 +62,24 @@ impl PendingChanges {
 
     pub fn apply_at_once(&mut self, change: Change, all: &mut Workflows, env: &Environment) {
         apply(&change, all, env);
-        // A cancel needs no second time: whatever joins an ending workflow is cancelled with it.
-        let concerns_later_steps = matches!(
-            change,
+        let concerns_later_steps = match &change {
             Change::SafetyStop { .. }
-                | Change::StopButton { .. }
-                | Change::Edit(_, Edit::Pause { .. } | Edit::Retire { .. })
-        );
-        if concerns_later_steps && !self.0.is_empty() {
+            | Change::OtherAppsStop { .. }
+            | Change::StopButton { .. } => !self.0.is_empty(),
+            Change::Edit(
+                name,
+                Edit::Pause { .. } | Edit::Retire { .. } | Edit::SetSpeaker { .. },
+            ) => self.name_of(&name.id).is_some(),
+            // A cancel needs no second time: whatever joins an ending workflow is cancelled with it.
+            _ => false,
+        };
+        if concerns_later_steps {
+            let last_waiting =
+                self.0.iter().rposition(|pending| pending.when != When::AfterEarlier);
+            let since = last_waiting.map_or(0, |at| at + 1);
+            self.0
+                .extract_if(since.., |earlier| stands_in_for(&change, &earlier.change))
+                .for_each(drop);
             self.0.push(Pending { change, when: When::AfterEarlier });
         }
     }
@@ -107,7 +117,12 @@ impl PendingChanges {
             Scope::OwnWorkflow => all.find(&name.id).cloned().into_iter().collect(),
             Scope::AllWorkflows => all.live.clone(),
         };
-        let mut projected = Workflows { live, body_command: all.body_command };
+        let mut projected = Workflows {
+            live,
+            body_command: all.body_command,
+            early_pauses: all.early_pauses.clone(),
+            next_on_body: None,
+        };
         changes.for_each(|change| apply(change, &mut projected, env));
         Cow::Owned(projected)
     }
@@ -131,6 +146,14 @@ impl PendingChanges {
 
     /// Keeps each workflow from closing while a change to it waits.
     pub fn mark_awaiting(&self, all: &mut Workflows) {
+        let next_on_body = self.0.iter().rev().find_map(|pending| match &pending.change {
+            Change::TakeBody(key) => Some(key.clone()),
+            _ => None,
+        });
+        if all.next_on_body != next_on_body {
+            all.next_on_body = next_on_body;
+            all.wake_waiting();
+        }
         for workflow in &mut all.live {
             let awaits_commit = self.name_of(&workflow.head().id).is_some();
             if workflow.awaits_commit != awaits_commit {
@@ -141,12 +164,33 @@ impl PendingChanges {
     }
 }
 
+/// Of two such changes in a row, the later one alone does all that is needed.
+fn stands_in_for(later: &Change, earlier: &Change) -> bool {
+    use Change::{OtherAppsStop, SafetyStop, StopButton};
+    match (later, earlier) {
+        (
+            SafetyStop { halt, speaker, came_with: None },
+            SafetyStop { halt: other, speaker: before, came_with: None },
+        ) => halt == other && speaker == before,
+        (OtherAppsStop { halt, asked_before: None }, OtherAppsStop { halt: other, .. }) => {
+            halt == other
+        }
+        (StopButton { asked_before: None }, StopButton { .. }) => true,
+        (Change::Edit(name, Edit::Pause { .. }), Change::Edit(other, Edit::Pause { .. }))
+        | (
+            Change::Edit(name, Edit::SetSpeaker { .. }),
+            Change::Edit(other, Edit::SetSpeaker { .. }),
+        ) => name == other,
+        _ => false,
+    }
+}
+
 /// A replan has stopped its workflow's steps, and the new ones will not come. The cloud decides.
 fn drop_change(change: &Change, all: &mut Workflows, env: &Environment) {
     if let Change::Edit(name, Edit::Add(addition)) = change
         && addition.kind == AdditionKind::Replan
         && let Some(workflow) = all.get_mut(&name.key)
-        && workflow.open().is_some_and(|open| open.is_cut_short)
+        && workflow.open().is_some_and(|open| open.closes_as.is_some())
     {
         transitions::workflow::hold(workflow, Reason::StorageUnavailable, env);
     }

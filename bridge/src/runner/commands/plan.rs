@@ -6,17 +6,23 @@ use crate::admission::{
     Admitted, CheckedPlan, Circumstances, KnownStep, KnownWorkflow, Standing, admit,
 };
 use crate::contract::Rejection;
+use crate::runner::environment::Clock;
 use crate::runner::model::{
-    Addition, AdditionKind, BodyCommand, Change, Edit, Outcome, Reason, Remains, Step, StepId,
-    StepOutcome, StepPhase, Workflow, WorkflowPhase,
+    Addition, AdditionKind, BodyCommand, Change, Edit, Halt, Open, Outcome, Reason, Remains, Step,
+    StepId, StepOutcome, StepPhase, Workflow, WorkflowPhase,
 };
 use crate::runner::reconcile;
 use crate::runner::rules::{authority, start};
 
-pub fn decide(plan: CheckedPlan, situation: &Situation<'_>) -> Result<Decision, Rejection> {
+/// A workflow keeps this many finished stops. A further one takes the place of the oldest.
+const KEPT_STOPS: usize = 64;
+
+pub fn decide(mut plan: CheckedPlan, situation: &Situation<'_>) -> Result<Decision, Rejection> {
+    let clock = &situation.env.clock;
+    plan.issued_at = clock.stamp(plan.issued_at);
     let blank = Workflow::new(situation.name.clone());
     let workflow = situation.workflow.unwrap_or(&blank);
-    let known = situation.workflow.map(as_known).unwrap_or_default();
+    let known = situation.workflow.map(|workflow| as_known(workflow, clock)).unwrap_or_default();
     let check_speakers = |admitted: &Admitted| {
         authority::check_plan(admitted, workflow, situation.all, situation.env)
     };
@@ -43,14 +49,11 @@ fn changes(admitted: Admitted, workflow: &Workflow, situation: &Situation<'_>) -
     let mut addition = addition(admitted, workflow, situation);
     let is_immediate = |(_, step): &(StepId, Step)| step.spec.is_immediate_stop();
     let has_immediate_stop = addition.steps.iter().any(is_immediate);
-    // A stop sent by itself under a running workflow's id is meant for that workflow too.
-    let spares_own = !is_stop || situation.workflow.is_none_or(Workflow::is_closed);
     for (_, step) in addition.steps.iter().filter(|step| is_immediate(step)) {
-        let spared = spares_own.then(|| situation.name.key.clone());
         at_once.push(Change::SafetyStop {
-            stop: step.spec.clone(),
+            halt: Halt::by(step.spec.capabilities()),
             speaker: step.speaker.clone(),
-            spared,
+            came_with: (!is_stop).then(|| situation.name.key.clone()),
         });
     }
     if let Some(issued_at) = issued_at {
@@ -62,6 +65,7 @@ fn changes(admitted: Admitted, workflow: &Workflow, situation: &Situation<'_>) -
         }
     }
     if is_stop {
+        reuse_places(&mut addition, workflow);
         at_once.push(edit(Edit::Add(addition)));
         return Decision::accepted(at_once, on_commit);
     }
@@ -91,7 +95,11 @@ fn addition(admitted: Admitted, workflow: &Workflow, situation: &Situation<'_>) 
     } else {
         AdditionKind::NoSteps
     };
-    let steps = new.drafts.into_iter().map(|draft| Step::new(draft.spec, draft.speaker, now));
+    let plan_id = plan.plan_id.as_ref().or(workflow.head().plan_ids.last());
+    let steps = new.drafts.into_iter().map(|mut draft| {
+        draft.spec.plan_id = draft.spec.plan_id.or_else(|| plan_id.cloned());
+        Step::new(draft.spec, draft.speaker, now)
+    });
     let mut addition = Addition::of(kind, (first_new..).map(StepId).zip(steps).collect(), now);
     for result in new.results {
         let Some(index) = result.place.checked_sub(first_new) else {
@@ -99,7 +107,7 @@ fn addition(admitted: Admitted, workflow: &Workflow, situation: &Situation<'_>) 
             continue;
         };
         let (_, step) = &mut addition.steps[index];
-        step.result = result.value;
+        step.result = Some(result.value);
         if !result.was_announced {
             let outcome = StepOutcome::Completed;
             step.phase = StepPhase::Done { outcome, task_id: None, remains: Remains::Nothing };
@@ -115,6 +123,25 @@ fn addition(admitted: Admitted, workflow: &Workflow, situation: &Situation<'_>) 
     addition.plan_id = plan.plan_id;
     addition.issued_at = plan.issued_at;
     addition
+}
+
+/// However many stops come under one id, there is room for the next.
+fn reuse_places(addition: &mut Addition, workflow: &Workflow) {
+    let is_spent =
+        |step: &Step| step.spec.is_immediate_stop() && step.is_done() && !step.may_still_run();
+    let mut spent = workflow.select(is_spent);
+    if spent.len() < KEPT_STOPS
+        || addition.steps.iter().any(|(_, step)| !step.spec.links.is_empty())
+        || workflow.awaits_commit
+    {
+        return;
+    }
+    spent.retain(|id| !workflow.any(|step| step.spec.links.iter().any(|link| link.step == id.0)));
+    spent.sort_by_key(|id| workflow[*id].history.admitted_at);
+    for ((id, step), place) in addition.steps.iter_mut().zip(spent) {
+        step.history.requests = workflow[place].history.requests;
+        *id = place;
+    }
 }
 
 /// A step that could be sent now gets its intent in the plan's own commit, which saves a sync. Its
@@ -137,39 +164,50 @@ fn intend_first_steps(
     }
 }
 
-fn as_known(workflow: &Workflow) -> KnownWorkflow<'_> {
+fn as_known<'a>(workflow: &'a Workflow, clock: &Clock) -> KnownWorkflow<'a> {
     let steps = workflow.places().iter().map(|place| {
         place.as_ref().map(|step| KnownStep {
             spec: &step.spec,
             state: step.state(),
             is_retired: step.is_retired,
             awaits_its_time: step.awaits_its_time(),
-            result: &step.result,
+            result: step.result.as_ref(),
         })
     });
     let head = workflow.head();
     KnownWorkflow {
         standing: match workflow.phase() {
+            WorkflowPhase::Open(Open { closes_as: Some((Outcome::Failed, _)), .. }) => {
+                Standing::Ended
+            }
             WorkflowPhase::Open(_) => Standing::Open,
             WorkflowPhase::Closed(Outcome::Completed) => Standing::Completed,
             WorkflowPhase::Ending(_) | WorkflowPhase::Closed(_) => Standing::Ended,
         },
         steps: steps.collect(),
         plan_ids: &head.plan_ids,
-        newest_plan: head.commands.newest_plan,
-        newest_replan: head.commands.newest_replan,
+        newest_plan: clock.unless_ahead(head.commands.newest_plan),
+        newest_replan: clock.unless_ahead(head.commands.newest_replan),
     }
 }
 
 fn circumstances<'a>(situation: &Situation<'a>) -> Circumstances<'a> {
     let Situation { all, env, .. } = situation;
     let resume_window_ms = env.config.resume_window_ms;
+    let marks = [
+        all.newest_body_command(env.clock.now, resume_window_ms),
+        all.early_pause(&situation.name.id),
+    ];
     Circumstances {
         abilities: env.abilities(),
         rooms: env.rooms(),
         now: env.clock.wall,
+        cloud_now: env.clock.cloud_now(),
         resume_window_ms,
-        newest_body_command: all.newest_body_command(env.clock.now, resume_window_ms),
+        newest_body_command: marks
+            .into_iter()
+            .filter_map(|mark| env.clock.unless_ahead(mark))
+            .max(),
         workflows_in_memory: situation.workflows_in_memory,
         unfinished_workflows: all.unfinished().count(),
         has_backlog: situation.has_backlog,

@@ -1,8 +1,8 @@
-//! A command is answered once it is stored.
+//! A command is answered once what it changed is stored.
 
-use crate::contract::ReceiptStatus;
+use crate::contract::{ReceiptStatus, Rejection};
 use crate::runner::environment::Environment;
-use crate::runner::model::CommitId;
+use crate::runner::model::{CommitId, Workflows};
 use crate::runner::uplink::{Origin, Uplink};
 
 /// While a commit hangs, repeats pile up. The cloud sends the unanswered ones again.
@@ -11,44 +11,71 @@ const MOST_WAITING: usize = 4_096;
 #[derive(Default)]
 pub struct Receipts(Vec<Waiting>);
 
+/// How a command has been taken.
+pub struct Acceptance {
+    pub status: ReceiptStatus,
+    /// If this commit fails, the command is rejected. A stop has none, and stands.
+    pub rests_on: Option<CommitId>,
+    /// It gives its workflow something to start, so the receipt says if that has to wait.
+    pub starts_something: bool,
+    pub has_stopped: bool,
+}
+
 struct Waiting {
     origin: Origin,
-    status: ReceiptStatus,
+    verdict: Result<Acceptance, Rejection>,
     /// Whatever made the verdict is stored once this commit is.
     waits_for: CommitId,
-    /// If this commit fails, the command is rejected. A stop has none, and stands.
-    rests_on: Option<CommitId>,
 }
 
 impl Receipts {
     pub fn answer(
         &mut self,
-        origin: Origin,
-        status: ReceiptStatus,
-        rests_on: Option<CommitId>,
+        mut origin: Origin,
+        verdict: Result<Acceptance, Rejection>,
+        all: &Workflows,
         uplink: &mut Uplink,
         env: &Environment,
     ) {
-        let waits_for = env.writes.last_needed();
-        let is_droppable = status == ReceiptStatus::Duplicate && origin.ticket.is_none();
-        if env.writes.is_durable(waits_for) || env.writes.error().is_some() {
-            uplink.accept(origin, status);
+        origin.has_stopped |= verdict.as_ref().is_ok_and(|taken| taken.has_stopped);
+        let has_changed_nothing = verdict.is_err() && !origin.has_stopped;
+        let is_repeat =
+            verdict.as_ref().is_ok_and(|taken| taken.status == ReceiptStatus::Duplicate);
+        let is_droppable = is_repeat && origin.ticket.is_none();
+        let receipt = Waiting { origin, verdict, waits_for: env.writes.last_needed() };
+        if has_changed_nothing || receipt.is_due(env) {
+            receipt.send(all, uplink, env);
         } else if self.0.len() < MOST_WAITING || !is_droppable {
-            self.0.push(Waiting { origin, status, waits_for, rests_on });
+            self.0.push(receipt);
         }
     }
 
-    pub fn end_commit(&mut self, uplink: &mut Uplink, env: &Environment) {
-        let (writes, storage) = (&env.writes, env.writes.require_storage());
-        let is_due =
-            |receipt: &mut Waiting| storage.is_err() || writes.is_durable(receipt.waits_for);
-        for Waiting { origin, status, rests_on, .. } in self.0.extract_if(.., is_due) {
-            match &storage {
-                Err(rejection) if rests_on.is_some_and(|commit| !writes.is_durable(commit)) => {
-                    uplink.reject(origin, rejection, env);
-                }
-                _ => uplink.accept(origin, status),
+    pub fn end_commit(&mut self, all: &Workflows, uplink: &mut Uplink, env: &Environment) {
+        for receipt in self.0.extract_if(.., |receipt| receipt.is_due(env)) {
+            receipt.send(all, uplink, env);
+        }
+    }
+}
+
+impl Waiting {
+    fn is_due(&self, env: &Environment) -> bool {
+        env.writes.is_durable(self.waits_for) || env.writes.error().is_some()
+    }
+
+    fn send(self, all: &Workflows, uplink: &mut Uplink, env: &Environment) {
+        let stands = |taken: Acceptance| match taken.rests_on {
+            Some(commit) if !env.writes.is_durable(commit) => {
+                env.writes.require_storage().map(|()| taken)
             }
+            _ => Ok(taken),
+        };
+        match self.verdict.and_then(stands) {
+            Ok(taken) => {
+                let id = self.origin.workflow_id.as_deref().filter(|_| taken.starts_something);
+                let waits_on = id.and_then(|id| all.find(id));
+                uplink.accept(self.origin, taken.status, waits_on);
+            }
+            Err(rejection) => uplink.reject(self.origin, &rejection, env),
         }
     }
 }

@@ -1,12 +1,15 @@
-//! The calls to DeviceAgent that are due or unanswered, and what each is for.
+//! The calls to DeviceAgent that are due or unanswered, and what each is for. They go out a few at
+//! a time, so that a stop never finds a long queue in DeviceAgent ahead of it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use crate::contract::{CallArgs, TaskIds};
 use crate::runner::model::CallId;
 use crate::runner::{Call, Output};
 use crate::time::BootMs;
 
+/// How many calls may await their answers, besides stops.
+const IN_FLIGHT: usize = 3;
 /// Submissions are still listened for after their time-out, up to this many.
 const LATE_CALLS: usize = 256;
 
@@ -21,15 +24,22 @@ pub enum Purpose {
     Info,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// In the order in which they are sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
-    /// It must not wait behind other calls.
+    /// It stops the body, and is sent at once however many others are out.
     Stop,
+    /// It cancels something that moves nothing. There may be hundreds, so they are paced too, but
+    /// one place is kept for them.
+    Cancel,
     Ordinary,
+    /// A poll that only makes up for a lost event.
+    Background,
 }
 
-struct Unanswered {
+struct Sent {
     purpose: Purpose,
+    priority: Priority,
     deadline: BootMs,
     was_withdrawn: bool,
 }
@@ -37,10 +47,10 @@ struct Unanswered {
 pub struct Calls {
     next_id: CallId,
     timeout_ms: u64,
-    unsent: VecDeque<Call>,
-    awaited: BTreeMap<CallId, Unanswered>,
+    unsent: BTreeMap<(Priority, CallId), (CallArgs, Purpose)>,
+    awaited: BTreeMap<CallId, Sent>,
     /// Submissions that have timed out, and may still take effect.
-    late: BTreeMap<CallId, Unanswered>,
+    late: BTreeMap<CallId, Sent>,
     withdrawals: Vec<CallId>,
 }
 
@@ -49,7 +59,7 @@ impl Calls {
         Self {
             next_id: first_id,
             timeout_ms,
-            unsent: VecDeque::new(),
+            unsent: BTreeMap::new(),
             awaited: BTreeMap::new(),
             late: BTreeMap::new(),
             withdrawals: Vec::new(),
@@ -60,27 +70,34 @@ impl Calls {
         self.next_id
     }
 
-    pub fn make(
-        &mut self,
-        args: CallArgs,
-        purpose: Purpose,
-        priority: Priority,
-        now: BootMs,
-    ) -> CallId {
+    pub fn make(&mut self, args: CallArgs, purpose: Purpose, priority: Priority) -> CallId {
         let id = self.next_id;
         self.next_id = id.next();
-        let deadline = now + self.timeout_ms;
-        self.awaited.insert(id, Unanswered { purpose, deadline, was_withdrawn: false });
-        self.unsent.push_back(Call { id, args, is_stop: priority == Priority::Stop });
+        self.unsent.insert((priority, id), (args, purpose));
         id
     }
 
-    /// Whether a call for this purpose, numbered `from` or later, awaits its reply.
-    pub fn is_asking(&self, purpose: &Purpose, from: CallId) -> bool {
-        self.awaited.range(from..).any(|(_, call)| call.purpose == *purpose)
+    /// An ordinary call that is made now goes out in this turn. A submission is made only then, so
+    /// that none waits in a queue after its gates were checked.
+    pub fn has_room(&self) -> bool {
+        let ahead =
+            self.unsent.range((Priority::Cancel, CallId(0))..(Priority::Background, CallId(0)));
+        self.in_flight() + ahead.take(IN_FLIGHT).count() < IN_FLIGHT
     }
 
-    /// The call may yet take effect.
+    fn in_flight(&self) -> usize {
+        self.awaited.values().filter(|call| call.priority != Priority::Stop).count()
+    }
+
+    /// Whether an ordinary call for this purpose, numbered `from` or later, awaits its reply.
+    pub fn is_asking(&self, purpose: &Purpose, from: CallId) -> bool {
+        let mut unsent =
+            self.unsent.range((Priority::Ordinary, from)..(Priority::Background, CallId(0)));
+        self.awaited.range(from..).any(|(_, call)| call.purpose == *purpose)
+            || unsent.any(|(_, (_, unsent))| unsent == purpose)
+    }
+
+    /// The submission may yet take effect.
     pub fn is_unanswered(&self, id: CallId) -> bool {
         self.awaited.contains_key(&id) || self.late.contains_key(&id)
     }
@@ -90,8 +107,7 @@ impl Calls {
     }
 
     pub fn take_timed_out(&mut self, now: BootMs) -> Option<(CallId, Purpose)> {
-        let oldest = self.awaited.first_entry().filter(|call| call.get().deadline <= now)?;
-        let (id, call) = oldest.remove_entry();
+        let (id, call) = self.awaited.extract_if(.., |_, call| call.deadline <= now).next()?;
         let purpose = call.purpose.clone();
         if matches!(purpose, Purpose::Submit(_)) {
             self.late.insert(id, call);
@@ -104,9 +120,7 @@ impl Calls {
 
     /// Asks that a submission not be sent. True if it certainly never left.
     pub fn withdraw(&mut self, id: CallId) -> bool {
-        if let Some(at) = self.unsent.iter().position(|call| call.id == id) {
-            self.unsent.remove(at);
-            self.awaited.remove(&id);
+        if self.unsent.remove(&(Priority::Ordinary, id)).is_some() {
             return true;
         }
         if let Some(call) = self.awaited.get_mut(&id).or(self.late.get_mut(&id))
@@ -119,13 +133,27 @@ impl Calls {
     }
 
     pub fn deadline(&self) -> Option<BootMs> {
-        self.awaited.first_key_value().map(|(_, call)| call.deadline)
+        self.awaited.values().map(|call| call.deadline).min()
     }
 
     /// Withdrawals come first, or a transport could send a submission after its stop.
-    pub fn drain(&mut self) -> impl Iterator<Item = Output> {
-        let withdrawals = self.withdrawals.drain(..).map(Output::Withdraw);
-        withdrawals.chain(self.unsent.drain(..).map(Output::Call))
+    pub fn send(&mut self, now: BootMs) -> Vec<Output> {
+        let mut outputs: Vec<_> = self.withdrawals.drain(..).map(Output::Withdraw).collect();
+        let mut in_flight = self.in_flight();
+        while let Some(next) = self.unsent.first_entry() {
+            let (priority, id) = *next.key();
+            match priority {
+                Priority::Stop => {}
+                Priority::Cancel if in_flight <= IN_FLIGHT => in_flight += 1,
+                _ if in_flight < IN_FLIGHT => in_flight += 1,
+                _ => break,
+            }
+            let (args, purpose) = next.remove();
+            let deadline = now + self.timeout_ms;
+            self.awaited.insert(id, Sent { purpose, priority, deadline, was_withdrawn: false });
+            outputs.push(Output::Call(Call { id, args, is_stop: priority <= Priority::Cancel }));
+        }
+        outputs
     }
 
     /// No call crosses to the next connection.

@@ -12,6 +12,7 @@ pub struct Device {
     /// The latest answer to `getInfo`, kept while DeviceAgent is away.
     info: DeviceInfo,
     context: Context,
+    has_given_context: bool,
 }
 
 enum Connection {
@@ -24,6 +25,8 @@ enum Connection {
 struct Session {
     opened_at: BootMs,
     has_info: bool,
+    /// A `listTasks` has been answered, or has failed.
+    has_listed: bool,
     feed: ContextFeed,
     context_asked_at: BootMs,
     /// `listTasks` is owed from this time on.
@@ -45,6 +48,7 @@ impl Device {
             connection: Connection::Untried,
             info: DeviceInfo::default(),
             context: Context::default(),
+            has_given_context: false,
         }
     }
 
@@ -52,13 +56,14 @@ impl Device {
         self.connection = Connection::Open(Session {
             opened_at: now,
             has_info: false,
+            has_listed: false,
             feed: ContextFeed::NoneYet,
             context_asked_at: now,
             list_at: None,
         });
-        self.ask(CallArgs::GetInfo {}, Purpose::Info, now);
+        self.ask(CallArgs::GetInfo {}, Purpose::Info);
         self.want_context(self.calls.next_id(), now);
-        self.ask(CallArgs::ListTasks {}, Purpose::List, now);
+        self.ask(CallArgs::ListTasks {}, Purpose::List);
     }
 
     pub fn disconnect(&mut self) {
@@ -67,8 +72,8 @@ impl Device {
         self.context.orphan();
     }
 
-    pub fn ask(&mut self, args: CallArgs, purpose: Purpose, now: BootMs) -> CallId {
-        self.calls.make(args, purpose, Priority::Ordinary, now)
+    pub fn ask(&mut self, args: CallArgs, purpose: Purpose) -> CallId {
+        self.calls.make(args, purpose, Priority::Ordinary)
     }
 
     pub fn connected_at(&self) -> Option<BootMs> {
@@ -108,6 +113,17 @@ impl Device {
         &self.context
     }
 
+    /// A DeviceAgent that never has is not waited for.
+    pub fn has_given_context(&self) -> bool {
+        self.has_given_context
+    }
+
+    pub fn distrust_context(&mut self) {
+        if !self.pushes_context() {
+            self.context.orphan();
+        }
+    }
+
     pub fn pushes_context(&self) -> bool {
         matches!(self.feed(), ContextFeed::Pushed { .. })
     }
@@ -126,25 +142,54 @@ impl Device {
 
     /// When the context was last asked for, if it comes only when it is asked for.
     pub fn context_polled_at(&self) -> Option<BootMs> {
-        let session = self.session()?;
-        (!self.pushes_context()).then_some(session.context_asked_at)
+        if self.pushes_context() { None } else { self.context_asked_at() }
     }
 
     /// Makes sure that a context as new as the answer to call `from` is here or on its way.
     pub fn want_context(&mut self, from: CallId, now: BootMs) {
-        if self.has_context(from) || self.calls.is_asking(&Purpose::Context, from) {
-            return;
+        if !self.has_context(from) && !self.calls.is_asking(&Purpose::Context, from) {
+            self.ask_for_context(now);
         }
+    }
+
+    /// Asks even if DeviceAgent pushes it.
+    pub fn ask_for_context(&mut self, now: BootMs) {
         if let Connection::Open(session) = &mut self.connection {
             session.context_asked_at = now;
-            self.ask(CallArgs::GetPlanningContext {}, Purpose::Context, now);
+            self.ask(CallArgs::GetPlanningContext {}, Purpose::Context);
+        }
+    }
+
+    pub fn context_asked_at(&self) -> Option<BootMs> {
+        self.session().map(|session| session.context_asked_at)
+    }
+
+    /// A message could not be read, and it may have been a push. What was pushed before is no
+    /// longer known to be current.
+    pub fn doubt_context(&mut self, now: BootMs) {
+        if self.pushes_context()
+            && let Connection::Open(session) = &mut self.connection
+        {
+            session.feed = ContextFeed::NoneYet;
+            self.context.orphan();
+            self.ask_for_context(now);
+        }
+    }
+
+    pub fn has_listed(&self) -> bool {
+        self.session().is_some_and(|session| session.has_listed)
+    }
+
+    pub fn note_listed(&mut self) {
+        if let Connection::Open(session) = &mut self.connection {
+            session.has_listed = true;
         }
     }
 
     /// `answers` is absent for a push. `context` is absent if the call failed.
     pub fn set_context(&mut self, context: Option<Context>, answers: Option<CallId>) {
         match context {
-            Some(context) => self.context = context,
+            Some(context) => (self.context, self.has_given_context) = (context, true),
             None => self.context.orphan(),
         }
         let feed = match answers {
@@ -173,7 +218,7 @@ impl Device {
         if let Connection::Open(session) = &mut self.connection
             && session.list_at.take_if(|at| *at <= now).is_some()
         {
-            self.ask(CallArgs::ListTasks {}, Purpose::List, now);
+            self.ask(CallArgs::ListTasks {}, Purpose::List);
         }
     }
 

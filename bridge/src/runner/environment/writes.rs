@@ -27,6 +27,8 @@ pub enum Urgency {
 pub struct WriteBuffer {
     unwritten: Changes,
     needs_sync: bool,
+    /// The commit that stores the latest stop.
+    stop_commit: Option<CommitId>,
     due_at: Option<BootMs>,
     in_flight: Option<Changes>,
     last_issued: CommitId,
@@ -113,6 +115,12 @@ impl WriteBuffer {
         self.next_commit()
     }
 
+    /// A stop is tried at once even after a failure, and may use the room that the store keeps.
+    pub fn want_for_stop(&mut self, now: BootMs) {
+        self.stop_commit = Some(self.want(Urgency::Now, now));
+        self.due_at = Some(now);
+    }
+
     /// The commit after which every change that needs a sync has had one.
     pub fn last_needed(&self) -> CommitId {
         if self.needs_sync { self.next_commit() } else { self.last_issued }
@@ -135,7 +143,8 @@ impl WriteBuffer {
         self.in_flight = Some(changes.clone());
         self.last_issued = self.next_commit();
         self.due_at = None;
-        Batch { changes, sync: mem::take(&mut self.needs_sync) }
+        let holds_stop = self.stop_commit.is_some_and(|commit| !self.is_durable(commit));
+        Batch { changes, sync: mem::take(&mut self.needs_sync), holds_stop }
     }
 
     /// A batch that failed is written again with the next one.
@@ -150,7 +159,9 @@ impl WriteBuffer {
         self.unwritten.extend(newer);
         self.needs_sync = true;
         let earlier_failures = self.failure.as_ref().map_or(0, |(count, _)| *count);
-        self.due_at = Some(now + (RETRY_MS << earlier_failures.min(8)).min(RETRY_MAX_MS));
+        let has_untried_stop = self.stop_commit == Some(self.next_commit());
+        let wait_ms = (RETRY_MS << earlier_failures.min(8)).min(RETRY_MAX_MS);
+        self.due_at = Some(if has_untried_stop { now } else { now + wait_ms });
         self.note_damage(&error);
         self.failure = Some((earlier_failures.saturating_add(1), error));
     }

@@ -1,12 +1,10 @@
 //! What a command does to the workflows, as data. It is decided first and applied later, and it is
 //! never undone.
 
-use std::sync::Arc;
-
-use serde_json::Value;
-
-use super::{BodyCommand, Reason, Step, StepId, WorkflowKey};
-use crate::admission::{Speaker, StepSpec};
+use super::{BodyCommand, EarlyPause, Reason, Step, StepId, WorkflowKey};
+use crate::admission::Speaker;
+use crate::catalog::Capability;
+use crate::json_text::JsonText;
 use crate::time::{BootMs, WallMs};
 
 #[derive(Clone, Debug)]
@@ -15,9 +13,15 @@ pub enum Change {
     Edit(WorkflowName, Edit),
     /// Ends the plans that rest on what a safety stop stops.
     SafetyStop {
-        stop: Arc<StepSpec>,
+        halt: Halt,
         speaker: Speaker,
-        spared: Option<WorkflowKey>,
+        /// The workflow that the stop's message adds other steps to. It stays open for them.
+        came_with: Option<WorkflowKey>,
+    },
+    /// The same, for a stop that another app made.
+    OtherAppsStop {
+        halt: Halt,
+        asked_before: Option<BootMs>,
     },
     /// The robot's own button. A press that was seen late concerns only what was asked before it.
     StopButton {
@@ -26,6 +30,30 @@ pub enum Change {
     /// Replaces every workflow that stands between this one and the body.
     TakeBody(WorkflowKey),
     NoteBodyCommand(BodyCommand),
+    NoteEarlyPause(EarlyPause),
+}
+
+/// The activities that a stop concerns.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Halt {
+    pub ended: Vec<String>,
+    /// It only halts their motion.
+    pub interrupted: Vec<String>,
+}
+
+impl Halt {
+    pub fn by<'a>(capabilities: impl IntoIterator<Item = &'a Capability>) -> Self {
+        let mut halt = Self::default();
+        for capability in capabilities {
+            halt.ended.extend(capability.stops.clone());
+            halt.interrupted.extend(capability.interrupts.iter().cloned());
+        }
+        halt
+    }
+
+    pub fn covers(&self, activity: &String) -> bool {
+        self.ended.contains(activity) || self.interrupted.contains(activity)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +84,10 @@ pub enum Edit {
     Resume {
         at: BootMs,
     },
-    SetSpeaker(Speaker),
+    SetSpeaker {
+        speaker: Speaker,
+        note: CommandNote,
+    },
     NoteCommand(CommandNote),
 }
 
@@ -67,7 +98,7 @@ pub struct Addition {
     pub at: BootMs,
     pub steps: Vec<(StepId, Step)>,
     /// For steps that the workflow has already.
-    pub results: Vec<(StepId, Value)>,
+    pub results: Vec<(StepId, JsonText)>,
     pub retired_compensation: Vec<StepId>,
     pub owner: Option<String>,
     pub plan_id: Option<String>,

@@ -5,6 +5,7 @@ use super::{CommandKind, CommandNote, Reason, WorkflowKey};
 use crate::time::{BootMs, WallMs};
 
 const REMEMBERED_COMMANDS: usize = 32;
+const REMEMBERED_PLANS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Head {
@@ -15,7 +16,7 @@ pub struct Head {
     pub seq: u64,
     pub owner: Option<String>,
     pub experience_id: Option<String>,
-    /// Oldest first.
+    /// The latest ones, oldest first. Each step has its own.
     pub plan_ids: Vec<String>,
     pub commands: CommandLog,
 }
@@ -37,8 +38,9 @@ pub struct Open {
     pub released_at: BootMs,
     /// When the cloud last ended a pause, or a hold of the whole workflow.
     pub resumed_at: Option<BootMs>,
-    /// A replan has retired its steps, and the new ones have not come into force.
-    pub is_cut_short: bool,
+    /// Set if it must not be called completed once its steps are done: its plan was stopped and
+    /// the new steps have not come into force, or it had failed and was opened again for its patrol.
+    pub closes_as: Option<(Outcome, Reason)>,
 }
 
 /// Whether the workflow waits for the cloud's decision.
@@ -76,6 +78,15 @@ pub struct CommandLog {
     pub newest_replan: Option<WallMs>,
     pub newest_pause_or_resume: Option<WallMs>,
     pub newest_speaker_update: Option<WallMs>,
+}
+
+impl Head {
+    pub fn add_plan_id(&mut self, id: &String) {
+        if !self.plan_ids.contains(id) {
+            self.plan_ids.push(id.clone());
+        }
+        self.plan_ids.drain(..self.plan_ids.len().saturating_sub(REMEMBERED_PLANS));
+    }
 }
 
 impl Hold {

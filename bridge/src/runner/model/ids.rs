@@ -73,10 +73,10 @@ impl RequestId {
         })
     }
 
-    /// The workflow's key and the step, if it is one of ours.
-    pub fn owner_of(request_id: &str) -> Option<(&str, StepId)> {
+    /// The workflow's key, the step and the serial, if it is one of ours.
+    pub fn owner_of(request_id: &str) -> Option<(&str, StepId, u32)> {
         let mut parts = request_id.strip_prefix(PREFIX)?.split('-');
-        Some((parts.next()?, StepId(parts.next()?.parse().ok()?)))
+        Some((parts.next()?, StepId(parts.next()?.parse().ok()?), parts.next()?.parse().ok()?))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::phase::PhaseName;
 use super::{Cause, Outcome, Reason, StepId};
-use crate::contract::{Evidence, Fields, StepStatus};
+use crate::contract::{Evidence, StepStatus};
+use crate::events::Projection;
 
 #[derive(Clone, Debug)]
 pub enum News {
@@ -51,16 +52,18 @@ pub enum StepEvent {
     NativeStepStarted(usize),
     NativeStepCompleted {
         place: usize,
-        result: Fields,
+        result: Projection,
         evidence: Evidence,
     },
     Paused,
     Resumed,
     Blocked(Cause),
     Completed {
-        result: Fields,
+        result: Projection,
         evidence: Evidence,
     },
+    /// An activity that outlived the step is over.
+    ActivityEnded(Option<Reason>),
     Skipped(Cause),
     Failed {
         cause: Cause,

@@ -62,8 +62,16 @@ pub struct Run {
     pub started_at: Option<BootMs>,
     /// The activities that will outlive the task.
     pub lasting: Vec<String>,
-    /// Another step is stopping its activity, so a cancel is not a person's doing.
-    pub expects_stop: bool,
+    /// Set if the bridge is stopping its activity, so that its end is not a person's doing.
+    pub expected_stop: Option<ExpectedStop>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ExpectedStop {
+    /// A step says that the activity is to end now.
+    ByStep,
+    /// It is in the way of another step.
+    ToClearTheWay,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,14 +3,13 @@
 use std::slice;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{
     CallId, Helper, HelperPhase, Preparation, Remains, Role, Run, RunStatus, StepOutcome,
     StepPhase, Stop, Suspension, Task, TaskSlot, Wait,
 };
 use crate::admission::{Speaker, StepSpec};
 use crate::contract::StepState;
+use crate::json_text::JsonText;
 use crate::time::BootMs;
 
 #[derive(Clone, Debug)]
@@ -24,8 +23,8 @@ pub struct Step {
     /// The activities that its task started, and that run on without it.
     pub left_running: Vec<LeftRunning>,
     pub suspension: Suspension,
-    /// `null` until it has one. The cloud may give its own step's before that step's turn.
-    pub result: Value,
+    /// The cloud may give its own step's before that step's turn.
+    pub result: Option<JsonText>,
     pub history: StepHistory,
 }
 
@@ -68,7 +67,7 @@ impl Step {
             phase: StepPhase::Waiting(Wait::Dependencies),
             left_running: Vec::new(),
             suspension: Suspension::None,
-            result: Value::Null,
+            result: None,
             history: StepHistory { admitted_at: now, changed_at: now, ..StepHistory::default() },
         }
     }

@@ -6,15 +6,14 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Index;
 
-use serde_json::Value;
-
 use super::body::BodyUse;
 use super::{
-    CallId, Contact, Head, Hold, News, Open, Step, StepId, StepPhase, TaskSlot, Timer, Timers,
-    WorkflowName, WorkflowPhase,
+    CallId, Contact, Head, Helper, Hold, News, Open, Step, StepId, StepPhase, TaskSlot, Timer,
+    Timers, WorkflowName, WorkflowPhase,
 };
 use crate::admission::{Graph, Link};
 use crate::contract::StepState;
+use crate::json_text::JsonText;
 use crate::time::BootMs;
 
 #[derive(Clone, Debug)]
@@ -26,11 +25,15 @@ pub struct Workflow {
     steps: Vec<Option<Step>>,
     /// A command's change to it waits for its commit, so it does not close yet.
     pub awaits_commit: bool,
+    /// Set while a submission waits for room among the calls: the next call when it began to.
+    pub awaits_room_since: Option<CallId>,
     attention: Attention,
     timers: Timers,
     unsaved: Unsaved,
     news: Vec<News>,
+    /// Both are derived from the steps, and forgotten at each change.
     body: OnceCell<BodyUse>,
+    has_holding_step: OnceCell<bool>,
 }
 
 /// When the workflow must next be reconciled.
@@ -72,11 +75,13 @@ impl Workflow {
             phase,
             steps,
             awaits_commit: false,
+            awaits_room_since: None,
             attention: Attention::Now,
             timers: Timers::default(),
             unsaved: Unsaved::default(),
             news: Vec::new(),
             body: OnceCell::new(),
+            has_holding_step: OnceCell::new(),
         }
     }
 
@@ -113,13 +118,22 @@ impl Workflow {
         self.open().is_some_and(|open| open.paused_at.is_some())
     }
 
+    /// It is paused, and nothing of it is still being stopped.
+    pub fn rests_in_pause(&self) -> bool {
+        let is_settling =
+            |step: &Step| step.is_stopping() || step.helpers().iter().any(Helper::is_live);
+        self.is_paused() && !self.is_held() && !self.any(is_settling)
+    }
+
     /// Why the workflow as a whole is held, if it is.
     pub fn hold_reason(&self) -> Option<&super::Reason> {
         self.open().map(|open| &open.hold).and_then(Hold::reason)
     }
 
     pub fn is_held(&self) -> bool {
-        self.is_open() && (self.hold_reason().is_some() || self.any(Step::holds_workflow))
+        self.is_open()
+            && (self.hold_reason().is_some()
+                || *self.has_holding_step.get_or_init(|| self.any(Step::holds_workflow)))
     }
 
     /// Every place, the empty ones included.
@@ -154,9 +168,9 @@ impl Workflow {
     }
 
     /// The result of the dependency with this id, if it completed.
-    pub fn result_for<'a>(&'a self, step: &'a Step, id: &str) -> Option<&'a Value> {
+    pub fn result_for<'a>(&'a self, step: &'a Step, id: &str) -> Option<&'a JsonText> {
         let earlier = self.dependencies(step).find(|earlier| earlier.spec.id == id)?;
-        earlier.is_completed().then_some(&earlier.result)
+        if earlier.is_completed() { earlier.result.as_ref() } else { None }
     }
 
     /// The graph of the steps that pass a test.
@@ -199,6 +213,7 @@ impl Workflow {
             self.steps.resize(id.0 + 1, None);
         }
         self.steps[id.0] = Some(step);
+        self.unsaved.head = true;
         self.unsaved.specs.insert(id);
         self.edit(id);
     }
@@ -256,6 +271,7 @@ impl Workflow {
     pub fn touch(&mut self) {
         self.attention = Attention::Changed;
         self.body.take();
+        self.has_holding_step.take();
     }
 
     pub fn attention(&self) -> Attention {
@@ -269,6 +285,7 @@ impl Workflow {
     /// A look at the workflow begins, which sets its timers and its attention anew.
     pub fn begin_look(&mut self) -> Attention {
         self.timers = Timers::default();
+        self.awaits_room_since = None;
         mem::replace(&mut self.attention, Attention::OnTimer)
     }
 

@@ -1,13 +1,27 @@
 //! All that commands can change.
 
 use super::{Attention, Workflow, WorkflowKey};
+use crate::contract::limits;
 use crate::time::{BootMs, WallMs};
+
+const EARLY_PAUSES: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Workflows {
     /// The unfinished workflows, and finished ones that left something on the robot.
     pub live: Vec<Workflow>,
     pub body_command: Option<BodyCommand>,
+    /// Oldest first.
+    pub early_pauses: Vec<EarlyPause>,
+    /// The workflow that takes the body as soon as its plan is stored.
+    pub next_on_body: Option<WorkflowKey>,
+}
+
+/// A pause that came before its workflow. The plan that it overtook must not set off after it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EarlyPause {
+    pub workflow_id: String,
+    pub issued_at: WallMs,
 }
 
 /// The newest command to move or to stop.
@@ -44,14 +58,29 @@ impl Workflows {
         self.live.iter().filter(|workflow| !workflow.is_closed())
     }
 
+    /// The unfinished workflows that a message lists. Only a flood of stops makes more than these.
+    pub fn listed(&self) -> impl Iterator<Item = &Workflow> {
+        self.unfinished().take(4 * limits::WORKFLOWS)
+    }
+
     pub fn unfinished_ids(&self) -> Vec<String> {
-        self.unfinished().map(|workflow| workflow.head().id.clone()).collect()
+        self.listed().map(|workflow| workflow.head().id.clone()).collect()
     }
 
     /// The mark lapses, so that one wrong timestamp cannot refuse every later plan.
     pub fn newest_body_command(&self, now: BootMs, window_ms: u64) -> Option<WallMs> {
         let command = self.body_command?;
         (now <= command.came_at + window_ms).then_some(command.issued_at)
+    }
+
+    pub fn early_pause(&self, workflow_id: &str) -> Option<WallMs> {
+        let pauses = self.early_pauses.iter().filter(|pause| pause.workflow_id == workflow_id);
+        pauses.map(|pause| pause.issued_at).max()
+    }
+
+    pub fn note_early_pause(&mut self, pause: EarlyPause) {
+        self.early_pauses.push(pause);
+        self.early_pauses.drain(..self.early_pauses.len().saturating_sub(EARLY_PAUSES));
     }
 
     /// Something that a workflow may be waiting for has changed.

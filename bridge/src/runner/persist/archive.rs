@@ -1,7 +1,7 @@
-//! Finished workflows. Each is one record, which is read only when its id comes again.
+//! Finished workflows. Each is read only when its id comes again.
 
 use super::capabilities::Source;
-use super::records::{FinishedCounts, FinishedRecord, StepRecord, WorkflowRecord};
+use super::records::{FinishedCounts, FinishedRecord, HeadRecord, WorkflowRecord};
 use super::{decode, encode, numbered_key, workflows};
 use crate::contract::limits;
 use crate::runner::environment::{Environment, WriteBuffer};
@@ -24,21 +24,8 @@ pub struct Remembered {
 }
 
 impl Archive {
-    /// Keeps what a repeat or an extension needs. Parameters, spoken text among them, are dropped.
-    pub fn remember(
-        &mut self,
-        mut workflow: WorkflowRecord,
-        env: &mut Environment,
-        storage: &dyn Storage,
-    ) {
-        for StepRecord { spec, progress } in workflow.steps.iter_mut().flatten() {
-            if progress.state.is_final() {
-                spec.ops_mut().into_iter().for_each(|op| op.params.clear());
-                spec.purpose = None;
-                progress.task_id = None;
-                progress.reported.clear();
-            }
-        }
+    pub fn remember(&mut self, head: HeadRecord, env: &mut Environment, storage: &dyn Storage) {
+        let workflow = WorkflowRecord { head, steps: Vec::new() };
         let (number, finished_at) = (self.0.next, env.clock.now.0);
         let key = finished_key(&workflow.head.id);
         env.writes.put(numbered_key(AGE, number), encode(&(&workflow.head.id, finished_at)));
@@ -62,6 +49,12 @@ impl Archive {
                 if self.0.count <= limits::REMEMBERED_WORKFLOWS && !is_too_old(finished_at, env) {
                     break;
                 }
+                if let Some(bytes) = env.writes.get(&finished_key(&id), storage)? {
+                    workflows::delete_steps(
+                        &decode::<FinishedRecord>(&bytes)?.workflow.head,
+                        &mut env.writes,
+                    );
+                }
                 self.remove(number, &id, &mut env.writes);
             }
             self.0.oldest = number + 1;
@@ -79,16 +72,20 @@ impl Archive {
         let Some(bytes) = env.writes.get(&finished_key(id), storage)? else { return Ok(None) };
         let FinishedRecord { number, finished_at, workflow } = decode(&bytes)?;
         if is_too_old(finished_at, env) {
+            workflows::delete_steps(&workflow.head, &mut env.writes);
             self.remove(number, id, &mut env.writes);
             return Ok(None);
         }
-        Ok(Some(Remembered { number, workflow: workflows::from_record(workflow, source)? }))
+        Ok(Some(Remembered {
+            number,
+            workflow: workflows::restore(workflow, source, |key| env.writes.get(key, storage))?,
+        }))
     }
 
     pub fn take_out(&mut self, remembered: Remembered, writes: &mut WriteBuffer) -> Workflow {
         let Remembered { number, mut workflow } = remembered;
         self.remove(number, &workflow.head().id, writes);
-        workflow.mark_all_unsaved();
+        workflow.edit_head();
         workflow
     }
 

@@ -1,15 +1,14 @@
 //! A change that waits for its commit, to its record and back.
 
-use std::sync::Arc;
-
 use super::capabilities::{Capabilities, Source};
 use super::records::{
-    AdditionKindRecord, AdditionRecord, ChangeRecord, CommandKindRecord, EditRecord, NoteRecord,
+    AdditionKindRecord, AdditionRecord, ChangeRecord, CommandKindRecord, EditRecord, HaltRecord,
+    NoteRecord,
 };
-use super::{specs, steps};
+use super::steps;
 use crate::runner::model::{
-    Addition, AdditionKind, BodyCommand, Change, CommandKind, CommandNote, Edit, Reason, StepId,
-    WorkflowKey, WorkflowName,
+    Addition, AdditionKind, BodyCommand, Change, CommandKind, CommandNote, EarlyPause, Edit, Halt,
+    Reason, StepId, WorkflowKey, WorkflowName,
 };
 use crate::store::StoreError;
 use crate::time::{BootMs, WallMs};
@@ -21,11 +20,21 @@ pub fn to_record(change: &Change, capabilities: &mut Capabilities) -> ChangeReco
             key: name.key.0.clone(),
             edit: edit_to_record(edit, capabilities),
         },
-        Change::SafetyStop { stop, speaker, spared } => ChangeRecord::SafetyStop {
-            stop: Box::new(specs::to_record(stop, capabilities)),
+        Change::SafetyStop { halt, speaker, came_with } => ChangeRecord::SafetyStop {
+            halt: halt_to_record(halt.clone()),
             speaker: steps::speaker_to_record(speaker),
-            spared: spared.clone().map(|key| key.0),
+            came_with: came_with.clone().map(|key| key.0),
         },
+        Change::OtherAppsStop { halt, asked_before } => ChangeRecord::OtherAppsStop {
+            halt: halt_to_record(halt.clone()),
+            asked_before: asked_before.map(|at| at.0),
+        },
+        Change::NoteEarlyPause(EarlyPause { workflow_id, issued_at }) => {
+            ChangeRecord::NoteEarlyPause {
+                workflow_id: workflow_id.clone(),
+                issued_at: issued_at.0,
+            }
+        }
         Change::StopButton { asked_before } => {
             ChangeRecord::StopButton { asked_before: asked_before.map(|at| at.0) }
         }
@@ -42,11 +51,18 @@ pub fn from_record(record: ChangeRecord, source: Source<'_>) -> Result<Change, S
             WorkflowName { id, key: WorkflowKey(key) },
             edit_from_record(edit, source)?,
         ),
-        ChangeRecord::SafetyStop { stop, speaker, spared } => Change::SafetyStop {
-            stop: Arc::new(specs::from_record(*stop, 0, source)?),
+        ChangeRecord::SafetyStop { halt, speaker, came_with } => Change::SafetyStop {
+            halt: halt_from_record(halt),
             speaker: steps::speaker_from_record(speaker),
-            spared: spared.map(WorkflowKey),
+            came_with: came_with.map(WorkflowKey),
         },
+        ChangeRecord::OtherAppsStop { halt, asked_before } => Change::OtherAppsStop {
+            halt: halt_from_record(halt),
+            asked_before: asked_before.map(BootMs),
+        },
+        ChangeRecord::NoteEarlyPause { workflow_id, issued_at } => {
+            Change::NoteEarlyPause(EarlyPause { workflow_id, issued_at: WallMs(issued_at) })
+        }
         ChangeRecord::StopButton { asked_before } => {
             Change::StopButton { asked_before: asked_before.map(BootMs) }
         }
@@ -58,6 +74,14 @@ pub fn from_record(record: ChangeRecord, source: Source<'_>) -> Result<Change, S
             })
         }
     })
+}
+
+fn halt_to_record(Halt { ended, interrupted }: Halt) -> HaltRecord {
+    HaltRecord { ended, interrupted }
+}
+
+fn halt_from_record(HaltRecord { ended, interrupted }: HaltRecord) -> Halt {
+    Halt { ended, interrupted }
 }
 
 fn edit_to_record(edit: &Edit, capabilities: &mut Capabilities) -> EditRecord {
@@ -73,7 +97,10 @@ fn edit_to_record(edit: &Edit, capabilities: &mut Capabilities) -> EditRecord {
         Edit::CloseId => EditRecord::CloseId,
         Edit::Pause { at, note } => EditRecord::Pause { at: at.0, note: note_to_record(note) },
         Edit::Resume { at } => EditRecord::Resume { at: at.0 },
-        Edit::SetSpeaker(speaker) => EditRecord::SetSpeaker(steps::speaker_to_record(speaker)),
+        Edit::SetSpeaker { speaker, note } => EditRecord::SetSpeaker {
+            speaker: steps::speaker_to_record(speaker),
+            note: note_to_record(note),
+        },
         Edit::NoteCommand(note) => EditRecord::NoteCommand(note_to_record(note)),
     }
 }
@@ -93,7 +120,10 @@ fn edit_from_record(record: EditRecord, source: Source<'_>) -> Result<Edit, Stor
             Edit::Pause { at: BootMs(at), note: note_from_record(note) }
         }
         EditRecord::Resume { at } => Edit::Resume { at: BootMs(at) },
-        EditRecord::SetSpeaker(speaker) => Edit::SetSpeaker(steps::speaker_from_record(speaker)),
+        EditRecord::SetSpeaker { speaker, note } => Edit::SetSpeaker {
+            speaker: steps::speaker_from_record(speaker),
+            note: note_from_record(note),
+        },
         EditRecord::NoteCommand(note) => Edit::NoteCommand(note_from_record(note)),
     })
 }

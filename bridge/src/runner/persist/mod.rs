@@ -19,7 +19,8 @@ pub use self::archive::Remembered;
 use self::capabilities::Capabilities;
 use self::records::{LocationRecord, MetaRecord, SignalsRecord};
 use super::environment::{Environment, Urgency, WriteBuffer};
-use super::model::{BodyCommand, Change, Step, Workflow, Workflows};
+use super::model::{BodyCommand, Change, EarlyPause, Step, Workflow, Workflows};
+use super::updates::{ButtonReading, Heard};
 use super::uplink::OutboxCounts;
 use crate::catalog::Catalog;
 use crate::context::{Location, SignalState};
@@ -27,6 +28,7 @@ use crate::store::{Key, Storage, StoreError};
 use crate::time::{BootMs, WallMs};
 
 const META: &[u8] = b"m";
+const STOP_TASKS: &[u8] = b"s";
 const OUTBOX: u8 = b'o';
 
 /// What saving needs to know of the store.
@@ -35,6 +37,8 @@ pub struct Records {
     pub boot_id: String,
     archive: Archive,
     capabilities: Capabilities,
+    /// Keys of an earlier format, which the next commit deletes.
+    obsolete: Vec<Key>,
 }
 
 /// What a store held at the start.
@@ -53,8 +57,7 @@ pub struct Shared {
     pub clock_offset_ms: u64,
     pub written_at: BootMs,
     pub outbox: OutboxCounts,
-    pub signals: SignalState,
-    pub last_user_stop: Option<WallMs>,
+    pub heard: Heard,
     /// This store replaced a damaged one, and no `hello` has said so yet.
     pub state_lost: bool,
 }
@@ -64,14 +67,30 @@ pub fn load(storage: &dyn Storage, catalog: &Catalog) -> Result<Saved, StoreErro
         storage.get(META)?.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default();
     let capabilities = Capabilities::load(storage)?;
     let source = capabilities.source(catalog);
-    let live = workflows::load_live(storage, source)?;
+    let mut obsolete = Vec::new();
+    let live = workflows::load_live(storage, source, &mut obsolete)?;
+    // Format 1 does not say when it read the button, so a press since then cannot be dated.
+    let read_at = meta.button_read_at.or(meta.last_user_stop.map(|_| (meta.written_at, 0)));
+    let button = read_at.map(|(read_at, wall_then)| ButtonReading {
+        last_press: meta.last_user_stop.filter(|at| *at > 0).map(WallMs),
+        read_at: BootMs(read_at),
+        wall_then: WallMs(wall_then),
+    });
+    let stop_tasks = storage.get(STOP_TASKS)?.map(|bytes| decode(&bytes)).transpose()?;
+    let early_pauses = (meta.early_pauses.into_iter())
+        .map(|(workflow_id, at)| EarlyPause { workflow_id, issued_at: WallMs(at) });
     let changes = meta.changes.into_iter().map(|change| changes::from_record(change, source));
     let body_command = (meta.body_command).map(|(issued_at, came_at)| BodyCommand {
         issued_at: WallMs(issued_at),
         came_at: BootMs(came_at),
     });
     Ok(Saved {
-        workflows: Workflows { live, body_command },
+        workflows: Workflows {
+            live,
+            body_command,
+            early_pauses: early_pauses.collect(),
+            next_on_body: None,
+        },
         changes: changes.collect::<Result<_, _>>()?,
         shared: Shared {
             clock_offset_ms: meta.clock_offset,
@@ -80,11 +99,15 @@ pub fn load(storage: &dyn Storage, catalog: &Catalog) -> Result<Saved, StoreErro
                 next_position: meta.next_event,
                 unacknowledged: meta.unacknowledged,
             },
-            signals: signals_from_record(meta.signals),
-            last_user_stop: meta.last_user_stop.map(WallMs),
+            heard: Heard { signals: signals_from_record(meta.signals), button, stop_tasks },
             state_lost: meta.state_lost,
         },
-        records: Records { boot_id: meta.boot_id, archive: Archive(meta.finished), capabilities },
+        records: Records {
+            boot_id: meta.boot_id,
+            archive: Archive(meta.finished),
+            capabilities,
+            obsolete,
+        },
     })
 }
 
@@ -100,6 +123,11 @@ impl Records {
         for workflow in &mut all.live {
             workflows::save_live(workflow, &mut self.capabilities, writes);
         }
+        self.obsolete.drain(..).for_each(|key| writes.delete(key));
+        let Heard { signals, button, stop_tasks } = shared.heard;
+        if let Some(stop_tasks) = stop_tasks {
+            writes.put(STOP_TASKS.to_vec(), encode(&stop_tasks));
+        }
         let meta = MetaRecord {
             boot_id: self.boot_id.clone(),
             clock_offset: shared.clock_offset_ms,
@@ -107,9 +135,15 @@ impl Records {
             next_event: shared.outbox.next_position,
             unacknowledged: shared.outbox.unacknowledged,
             finished: self.archive.0,
-            signals: signals_to_record(shared.signals),
+            signals: signals_to_record(signals),
             body_command: all.body_command.map(|command| (command.issued_at.0, command.came_at.0)),
-            last_user_stop: shared.last_user_stop.map(|at| at.0),
+            last_user_stop: button.and_then(|button| button.last_press).map(|at| at.0),
+            button_read_at: button.map(|button| (button.read_at.0, button.wall_then.0)),
+            early_pauses: all
+                .early_pauses
+                .iter()
+                .map(|pause| (pause.workflow_id.clone(), pause.issued_at.0))
+                .collect(),
             state_lost: shared.state_lost,
             changes: pending
                 .map(|change| changes::to_record(change, &mut self.capabilities))
@@ -130,9 +164,8 @@ impl Records {
             workflow.is_closed() && !workflow.awaits_commit && !workflow.any(Step::may_still_run)
         };
         for workflow in all.live.extract_if(.., is_finished) {
-            workflows::delete_live(&workflow, &mut env.writes);
-            let record = workflows::to_record(&workflow, &mut self.capabilities);
-            self.archive.remember(record, env, storage);
+            let head = workflows::save_finished(&workflow, &mut self.capabilities, &mut env.writes);
+            self.archive.remember(head, env, storage);
             env.writes.want(Urgency::Lazy, env.clock.now);
         }
     }
@@ -155,23 +188,35 @@ impl Records {
 }
 
 fn signals_to_record(signals: SignalState) -> SignalsRecord {
-    let SignalState { low_at_percent, location, map, air } = signals;
+    let SignalState { low_at_percent, location, map, air, air_signalled_at } = signals;
     let location = match location {
         Location::Unseen => LocationRecord::Unseen,
         Location::KnownSince(at) => LocationRecord::KnownSince(at.0),
         Location::Lost => LocationRecord::Lost,
     };
-    SignalsRecord { low_at_percent, location, map, air }
+    SignalsRecord {
+        low_at_percent,
+        location,
+        map,
+        air,
+        air_signalled_at: air_signalled_at.map(|at| at.0),
+    }
 }
 
 fn signals_from_record(record: SignalsRecord) -> SignalState {
-    let SignalsRecord { low_at_percent, location, map, air } = record;
+    let SignalsRecord { low_at_percent, location, map, air, air_signalled_at } = record;
     let location = match location {
         LocationRecord::Unseen => Location::Unseen,
         LocationRecord::KnownSince(at) => Location::KnownSince(BootMs(at)),
         LocationRecord::Lost => Location::Lost,
     };
-    SignalState { low_at_percent, location, map, air }
+    SignalState {
+        low_at_percent,
+        location,
+        map,
+        air,
+        air_signalled_at: air_signalled_at.map(BootMs),
+    }
 }
 
 pub fn event_key(position: u64) -> Key {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::contract::{
     Comparison, Fields, ReasonCode, StepState, TaskState, WaitPolicy, is_default,
 };
+use crate::json_text::JsonText;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +25,11 @@ pub struct MetaRecord {
     /// Its `issued_at_ms`, and when it came.
     pub body_command: Option<(u64, u64)>,
     pub last_user_stop: Option<u64>,
+    /// New in format 2: when the button was last read, by the boot clock and by the wall clock.
+    pub button_read_at: Option<(u64, u64)>,
+    /// New in format 2: a workflow's id, and the pause's `issued_at_ms`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub early_pauses: Vec<(String, u64)>,
     pub state_lost: bool,
     /// New in format 2.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -45,6 +51,8 @@ pub struct SignalsRecord {
     pub location: LocationRecord,
     pub map: Option<u64>,
     pub air: Option<(String, Option<f64>)>,
+    /// New in format 2.
+    pub air_signalled_at: Option<u64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -66,7 +74,8 @@ pub struct FinishedRecord {
 #[derive(Serialize, Deserialize)]
 pub struct WorkflowRecord {
     pub head: HeadRecord,
-    /// An empty place is new in format 2.
+    /// Only format 1 stored them here. Each now has its own records.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Option<StepRecord>>,
 }
 
@@ -82,6 +91,8 @@ pub struct HeadRecord {
     pub id: String,
     pub key: String,
     pub seq: u64,
+    /// New in format 2: how many places for steps it has. A place may be empty.
+    pub places: usize,
     pub phase: PhaseRecord,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
@@ -104,8 +115,8 @@ pub struct HeadRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumed_at: Option<u64>,
     /// New in format 2.
-    #[serde(skip_serializing_if = "is_default")]
-    pub is_cut_short: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closes_as: Option<(OutcomeRecord, ReasonCode)>,
     #[serde(skip_serializing_if = "is_default")]
     pub issued: IssuedRecord,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -254,8 +265,8 @@ pub struct ProgressRecord {
     /// New in format 2: as `hold_is_quoted`.
     #[serde(skip_serializing_if = "is_default")]
     pub reason_is_quoted: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub result: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<JsonText>,
     #[serde(skip_serializing_if = "is_default")]
     pub spent_ms: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -279,6 +290,9 @@ pub struct ProgressRecord {
     pub is_suspended: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub expects_stop: bool,
+    /// New in format 2: that stop is only to clear the way for another step.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_in_the_way: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub is_committed_to: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -359,10 +373,18 @@ pub enum AfterStopRecord {
 #[serde(rename_all = "snake_case")]
 pub enum ChangeRecord {
     Edit { id: String, key: String, edit: EditRecord },
-    SafetyStop { stop: Box<SpecRecord>, speaker: SpeakerRecord, spared: Option<String> },
+    SafetyStop { halt: HaltRecord, speaker: SpeakerRecord, came_with: Option<String> },
+    OtherAppsStop { halt: HaltRecord, asked_before: Option<u64> },
     StopButton { asked_before: Option<u64> },
     TakeBody(String),
     NoteBodyCommand { issued_at: u64, came_at: u64 },
+    NoteEarlyPause { workflow_id: String, issued_at: u64 },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct HaltRecord {
+    pub ended: Vec<String>,
+    pub interrupted: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -374,7 +396,7 @@ pub enum EditRecord {
     CloseId,
     Pause { at: u64, note: NoteRecord },
     Resume { at: u64 },
-    SetSpeaker(SpeakerRecord),
+    SetSpeaker { speaker: SpeakerRecord, note: NoteRecord },
     NoteCommand(NoteRecord),
 }
 
@@ -383,7 +405,7 @@ pub struct AdditionRecord {
     pub kind: AdditionKindRecord,
     pub at: u64,
     pub steps: Vec<(usize, StepRecord)>,
-    pub results: Vec<(usize, Value)>,
+    pub results: Vec<(usize, JsonText)>,
     pub retired_compensation: Vec<usize>,
     pub owner: Option<String>,
     pub plan_id: Option<String>,

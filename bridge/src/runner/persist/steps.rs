@@ -13,9 +13,9 @@ use super::specs;
 use crate::admission::{Speaker, StepSpec};
 use crate::contract::{Evidence, ReasonCode, StepState, TaskState};
 use crate::runner::model::{
-    AfterStop, Contact, Helper, HelperPhase, Intent, LeftRunning, Preparation, Reason, Remains,
-    RequestId, Role, Run, RunStatus, Step, StepHistory, StepOutcome, StepPhase, Stop, Suspension,
-    Task, Wait,
+    AfterStop, Contact, ExpectedStop, Helper, HelperPhase, Intent, LeftRunning, Preparation,
+    Reason, Remains, RequestId, Role, Run, RunStatus, Step, StepHistory, StepOutcome, StepPhase,
+    Stop, Suspension, Task, Wait,
 };
 use crate::store::StoreError;
 use crate::time::BootMs;
@@ -58,7 +58,8 @@ pub fn progress_to_record(step: &Step) -> ProgressRecord {
         task.started_at = run.started_at.map(|at| at.0);
         record.task = Some(task);
         record.lasting.clone_from(&run.lasting);
-        record.expects_stop = run.expects_stop;
+        record.expects_stop = run.expected_stop.is_some();
+        record.is_in_the_way = run.expected_stop == Some(ExpectedStop::ToClearTheWay);
     }
     match &step.phase {
         StepPhase::Intended { intent, lasting, .. } => {
@@ -285,7 +286,10 @@ fn run_from_record(task: TaskRecord, step: &ProgressRecord) -> Run {
         status,
         started_at: task.started_at.map(BootMs),
         lasting: step.lasting.clone(),
-        expects_stop: step.expects_stop,
+        expected_stop: step.expects_stop.then_some(match step.is_in_the_way {
+            true => ExpectedStop::ToClearTheWay,
+            false => ExpectedStop::ByStep,
+        }),
         task: task_from_record(task),
     }
 }

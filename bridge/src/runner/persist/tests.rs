@@ -29,7 +29,11 @@ impl Snapshot {
             (key.chars().map(|byte| byte as u8).collect(), Some(encode(value)))
         };
         let mut storage = MemoryStorage::default();
-        storage.apply(&Batch { changes: self.records.iter().map(record).collect(), sync: true });
+        storage.apply(&Batch {
+            changes: self.records.iter().map(record).collect(),
+            sync: true,
+            holds_stop: false,
+        });
         storage
     }
 
@@ -37,7 +41,7 @@ impl Snapshot {
         Boot {
             boot_id: self.records[0].1["boot_id"].as_str().unwrap().into(),
             nonce: 7,
-            state_lost: false,
+            ..Boot::default()
         }
     }
 
@@ -133,7 +137,9 @@ fn every_phase_of_format_1_is_read_whole() {
         phases.extend(workflow.steps().map(|(_, step)| step.phase.name().0));
 
         let mut paths = BTreeSet::new();
-        let new = json!(workflows::to_record(workflow, &mut Capabilities::default()));
+        let steps =
+            workflow.steps().map(|(_, step)| steps::to_record(step, &mut Capabilities::default()));
+        let new = json!({"head": workflows::head_to_record(workflow), "steps": steps.collect::<Vec<_>>()});
         lost(&without_leftovers(old), &new, "", &mut paths);
         assert_eq!(paths, BTreeSet::new(), "line {}: {new}", line + 1);
         let states = |workflows: &[WorkflowStatus]| {
@@ -238,7 +244,11 @@ fn no_task_of_format_1_that_has_a_side_effect_is_submitted_again() {
             }
         }
         // What it wrote in the new format opens too.
-        load(&rig.storage, &Catalog::builtin()).unwrap();
+        let saved = load(&rig.storage, &Catalog::builtin()).unwrap();
+        let places =
+            |all: &Workflows| all.live.iter().map(|it| it.places().len()).collect::<Vec<_>>();
+        assert_eq!(places(&saved.workflows), places(&rig.runner.workflows));
+        assert_eq!(saved.records.obsolete, Vec::<Key>::new());
     }
     assert!(tasks > 20);
 }

@@ -1,5 +1,7 @@
-//! A workflow, to its records and back. A live one has a record for its head and two for each
-//! step, so that a commit does not grow with its workflow.
+//! A workflow, to its records and back. It has a record for its head and two for each step, so that
+//! a commit does not grow with its workflow. When it finishes, only the head moves.
+
+use std::sync::Arc;
 
 use super::capabilities::{Capabilities, Source};
 use super::records::{
@@ -15,48 +17,74 @@ use crate::store::{Key, Storage, StoreError};
 use crate::time::{BootMs, WallMs};
 
 const LIVE: u8 = b'w';
+const STEPS: u8 = b't';
 const HEAD: u8 = 0;
 const SPEC: u8 = 1;
 const PROGRESS: u8 = 2;
 
-/// Sorts a workflow's head first, then each step's spec and progress.
-fn live_key(workflow: &str, step: StepId, part: u8) -> Key {
-    [&[LIVE], workflow.as_bytes(), &[0], &(step.0 as u16).to_be_bytes(), &[part]].concat()
+fn record_key(kind: u8, workflow: &str, place: usize, part: u8) -> Key {
+    [&[kind], workflow.as_bytes(), &[0], &(place as u16).to_be_bytes(), &[part]].concat()
 }
 
-pub fn load_live(storage: &dyn Storage, source: Source<'_>) -> Result<Vec<Workflow>, StoreError> {
-    let misplaced = || damaged("a workflow lacks one of its records");
+fn head_key(workflow: &Workflow) -> Key {
+    record_key(LIVE, &workflow.head().key.0, 0, HEAD)
+}
+
+/// Format 1 kept a live workflow's steps behind its head. Those keys are added to `obsolete`.
+pub fn load_live(
+    storage: &dyn Storage,
+    source: Source<'_>,
+    obsolete: &mut Vec<Key>,
+) -> Result<Vec<Workflow>, StoreError> {
     let mut found: Vec<WorkflowRecord> = Vec::new();
     let mut records = storage.scan(&[LIVE], &[LIVE + 1], usize::MAX)?.into_iter();
     while let Some((key, value)) = records.next() {
-        let &[high, low, part] = key.last_chunk().ok_or_else(misplaced)?;
-        if part == HEAD {
+        if key.last() == Some(&HEAD) {
             found.push(WorkflowRecord { head: decode(&value)?, steps: Vec::new() });
             continue;
         }
-        let id = StepId(u16::from_be_bytes([high, low]).into());
         let (workflow, (next_key, progress)) =
-            found.last_mut().zip(records.next()).ok_or_else(misplaced)?;
-        let owner = &workflow.head.key;
-        if key != live_key(owner, id, SPEC) || next_key != live_key(owner, id, PROGRESS) {
-            return Err(misplaced());
+            found.last_mut().zip(records.next()).ok_or_else(incomplete)?;
+        let expected = |part| record_key(LIVE, &workflow.head.key, workflow.steps.len(), part);
+        if key != expected(SPEC) || next_key != expected(PROGRESS) {
+            return Err(incomplete());
         }
-        workflow.steps.resize_with(id.0, || None);
         workflow
             .steps
             .push(Some(StepRecord { spec: decode(&value)?, progress: decode(&progress)? }));
+        obsolete.extend([key, next_key]);
     }
-    let restore = |mut record: WorkflowRecord| {
-        let mut ops = record.steps.iter_mut().flatten().flat_map(|step| step.spec.ops_mut());
-        let is_format_1 = ops.any(|op| op.version.is_none());
-        let mut workflow = from_record(record, source)?;
-        if is_format_1 {
-            // From now on its steps keep the capabilities that they have today.
-            workflow.mark_all_unsaved();
-        }
-        Ok(workflow)
-    };
-    found.into_iter().map(restore).collect()
+    found.into_iter().map(|record| restore(record, source, |key| storage.get(key))).collect()
+}
+
+fn incomplete() -> StoreError {
+    damaged("a workflow lacks one of its records")
+}
+
+/// Reads the steps that belong to a head.
+pub fn restore(
+    mut record: WorkflowRecord,
+    source: Source<'_>,
+    mut get: impl FnMut(&[u8]) -> Result<Option<Arc<[u8]>>, StoreError>,
+) -> Result<Workflow, StoreError> {
+    let is_format_1 = !record.steps.is_empty();
+    for place in 0..record.head.places {
+        let [spec, progress] =
+            [SPEC, PROGRESS].map(|part| get(&record_key(STEPS, &record.head.key, place, part)));
+        record.steps.push(match (spec?, progress?) {
+            (Some(spec), Some(progress)) => {
+                Some(StepRecord { spec: decode(&spec)?, progress: decode(&progress)? })
+            }
+            (None, None) => None,
+            _ => return Err(incomplete()),
+        });
+    }
+    let mut workflow = from_record(record, source)?;
+    if is_format_1 {
+        // From now on its steps keep the capabilities that they have today.
+        workflow.mark_all_unsaved();
+    }
+    Ok(workflow)
 }
 
 pub fn save_live(
@@ -65,9 +93,9 @@ pub fn save_live(
     writes: &mut WriteBuffer,
 ) {
     let unsaved = workflow.take_unsaved();
-    let key = |id, part| live_key(&workflow.head().key.0, id, part);
+    let key = |id: StepId, part| record_key(STEPS, &workflow.head().key.0, id.0, part);
     if unsaved.head {
-        writes.put(key(StepId(0), HEAD), encode(&head_to_record(workflow)));
+        writes.put(head_key(workflow), encode(&head_to_record(workflow)));
     }
     for id in unsaved.specs {
         writes.put(key(id, SPEC), encode(&specs::to_record(&workflow[id].spec, capabilities)));
@@ -77,22 +105,43 @@ pub fn save_live(
     }
 }
 
-pub fn delete_live(workflow: &Workflow, writes: &mut WriteBuffer) {
-    let key = |id, part| live_key(&workflow.head().key.0, id, part);
-    writes.delete(key(StepId(0), HEAD));
-    for (id, _) in workflow.steps() {
-        writes.delete(key(id, SPEC));
-        writes.delete(key(id, PROGRESS));
+/// Keeps what a repeat or an extension needs: parameters, spoken text among them, are dropped.
+/// The head is the caller's to store.
+pub fn save_finished(
+    workflow: &Workflow,
+    capabilities: &mut Capabilities,
+    writes: &mut WriteBuffer,
+) -> HeadRecord {
+    writes.delete(head_key(workflow));
+    let unsaved = workflow.unsaved();
+    for (id, step) in workflow.steps() {
+        let key = |part| record_key(STEPS, &workflow.head().key.0, id.0, part);
+        let has_words =
+            step.spec.purpose.is_some() || step.spec.ops().any(|op| !op.params.is_empty());
+        if unsaved.specs.contains(&id) || (step.is_done() && has_words) {
+            let mut spec = specs::to_record(&step.spec, capabilities);
+            if step.is_done() {
+                spec.ops_mut().into_iter().for_each(|op| op.params.clear());
+                spec.purpose = None;
+            }
+            writes.put(key(SPEC), encode(&spec));
+        }
+        if unsaved.steps.contains(&id) {
+            writes.put(key(PROGRESS), encode(&steps::progress_to_record(step)));
+        }
+    }
+    head_to_record(workflow)
+}
+
+pub fn delete_steps(head: &HeadRecord, writes: &mut WriteBuffer) {
+    for place in 0..head.places {
+        for part in [SPEC, PROGRESS] {
+            writes.delete(record_key(STEPS, &head.key, place, part));
+        }
     }
 }
 
-pub fn to_record(workflow: &Workflow, capabilities: &mut Capabilities) -> WorkflowRecord {
-    let places = workflow.places().iter();
-    let steps = places.map(|step| Some(steps::to_record(step.as_ref()?, capabilities))).collect();
-    WorkflowRecord { head: head_to_record(workflow), steps }
-}
-
-pub fn from_record(record: WorkflowRecord, source: Source<'_>) -> Result<Workflow, StoreError> {
+fn from_record(record: WorkflowRecord, source: Source<'_>) -> Result<Workflow, StoreError> {
     let places = record.steps.len();
     let restore = |step: Option<StepRecord>| {
         step.map(|step| steps::from_record(step, places, source)).transpose()
@@ -102,7 +151,7 @@ pub fn from_record(record: WorkflowRecord, source: Source<'_>) -> Result<Workflo
     Ok(Workflow::from_store(head, phase, steps))
 }
 
-fn head_to_record(workflow: &Workflow) -> HeadRecord {
+pub fn head_to_record(workflow: &Workflow) -> HeadRecord {
     let Head { id, key, seq, owner, experience_id, plan_ids, commands } = workflow.head().clone();
     let outcome = |outcome| match outcome {
         Outcome::Completed => OutcomeRecord::Completed,
@@ -124,6 +173,7 @@ fn head_to_record(workflow: &Workflow) -> HeadRecord {
         id,
         key: key.0,
         seq,
+        places: workflow.places().len(),
         phase,
         owner,
         experience_id,
@@ -134,7 +184,7 @@ fn head_to_record(workflow: &Workflow) -> HeadRecord {
         held_at: open.hold.since().map(|at| at.0),
         released_at: open.released_at.0,
         resumed_at: open.resumed_at.map(|at| at.0),
-        is_cut_short: open.is_cut_short,
+        closes_as: open.closes_as.map(|(closes_as, reason)| (outcome(closes_as), reason.code())),
         issued: IssuedRecord {
             plan: commands.newest_plan.map(|at| at.0),
             replan: commands.newest_replan.map(|at| at.0),
@@ -165,7 +215,9 @@ fn head_from_record(record: HeadRecord) -> (Head, WorkflowPhase) {
             hold,
             released_at: BootMs(record.released_at),
             resumed_at: record.resumed_at.map(BootMs),
-            is_cut_short: record.is_cut_short,
+            closes_as: record
+                .closes_as
+                .map(|(outcome, code)| (restored(outcome), Reason::from_own_code(code))),
         }),
         PhaseRecord::Ending { outcome, reason, compensate, since } => {
             WorkflowPhase::Ending(Ending {

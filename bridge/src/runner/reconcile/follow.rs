@@ -2,13 +2,14 @@
 
 use super::{pause, stop};
 use crate::contract::{CallArgs, Evidence, Fields, StepState, TaskIds, limits};
-use crate::runner::environment::{Environment, Purpose};
+use crate::events::Projection;
+use crate::runner::environment::{Environment, Priority, Purpose};
 use crate::runner::model::{
     AfterStop, Attention, ContactState, Poll, Reason, Remains, RunStatus, Step, StepId,
     StepOutcome, StepPhase, Suspension, Task, TaskSlot, Timer, Workflow,
 };
 use crate::runner::rules::{hold, start};
-use crate::runner::transitions;
+use crate::runner::{rules, transitions};
 use crate::time::BootMs;
 
 pub fn has_something_to_follow(step: &Step) -> bool {
@@ -30,6 +31,12 @@ pub fn follow(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
         let then = AfterStop::Cancel(Reason::Replanned);
         transitions::step::request_stop(workflow, id, then, env.clock.now);
     }
+    if workflow[id].live_run().is_some()
+        && rules::stop::is_forbidden_before_its_start(&workflow[id], env)
+    {
+        let then = AfterStop::Fail(Reason::ModeRestricted);
+        transitions::step::request_stop(workflow, id, then, env.clock.now);
+    }
     if workflow[id].stop().is_some() {
         stop::drive(workflow, id, env);
     } else if workflow[id].phase == StepPhase::InCloud {
@@ -48,8 +55,8 @@ fn await_cloud(workflow: &mut Workflow, id: StepId, env: &Environment) {
     let (step, now) = (&workflow[id], env.clock.now);
     let timeout_ms = step.spec.timeout_ms.unwrap_or(env.config.decision_timeout_ms);
     let deadline = step.history.changed_at + timeout_ms;
-    if !step.result.is_null() {
-        let proof = (Fields::new(), Evidence::Reported);
+    if step.result.is_some() {
+        let proof = (Projection::default(), Evidence::Reported);
         transitions::step::complete(workflow, id, proof, Remains::Nothing, now);
     } else if now < deadline {
         workflow.set_timer(Timer::StepTimeout, deadline);
@@ -83,7 +90,10 @@ fn keep_in_touch(workflow: &mut Workflow, id: StepId, slot: TaskSlot, env: &mut 
     }
     let Some(task_id) = task.task_id.clone() else { return };
     let purpose = Purpose::Poll(task_ids(workflow, step, slot, task));
-    let call = env.device.ask(CallArgs::GetTaskStatus { task_id }, purpose, now);
+    let is_routine =
+        slot == TaskSlot::Own && step.stop().is_none() && task.contact.poll() == Some(Poll::Idle);
+    let priority = if is_routine { Priority::Background } else { Priority::Ordinary };
+    let call = env.device.calls.make(CallArgs::GetTaskStatus { task_id }, purpose, priority);
     if let Some(contact) = workflow.contact_mut(id, slot) {
         contact.set_poll(Poll::Asking(call));
         contact.polled_at = now;

@@ -40,14 +40,24 @@ pub fn drive(
         (Some(HelperPhase::Sent(task)), _) if task.contact.is_missing() && role == Role::Resume => {
             return HelperProgress::Failed(Reason::OutcomeUnknown);
         }
+        // What the bridge started, it may stop in any mode.
+        (None | Some(HelperPhase::Intended(_)), _)
+            if role != Role::Stop && !env.config.mode.allows(&capability) =>
+        {
+            return HelperProgress::Failed(Reason::ModeRestricted);
+        }
         (_, None) => return HelperProgress::Pending,
         (Some(HelperPhase::Sent(task)), Some(connected_at)) if !is_gone(&task) => {
             (None, task.sent_at.max(connected_at))
         }
         (Some(HelperPhase::Intended(intent)), Some(connected_at)) => {
-            if is_stop || env.writes.is_durable(intent.commit) {
+            let is_stored = env.writes.is_durable(intent.commit);
+            if is_stored && env.device.calls.has_room() {
                 (Some(send(workflow, id, role, &capability, intent, env)), now)
             } else {
+                if is_stored {
+                    workflow.awaits_room_since = Some(env.device.calls.next_id());
+                }
                 (None, intent.made_at.max(connected_at))
             }
         }

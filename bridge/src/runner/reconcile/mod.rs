@@ -12,8 +12,8 @@ pub use submit::intend;
 
 use super::environment::Environment;
 use super::model::{
-    AfterStop, Attention, Ending, Hold, Outcome, Reason, Step, Timer, Workflow, WorkflowPhase,
-    Workflows,
+    AfterStop, Attention, Claim, Ending, Hold, Outcome, Reason, Step, Timer, Workflow,
+    WorkflowPhase, Workflows,
 };
 use super::rules::hold::{self, HoldTurn};
 use super::rules::start::Compensation;
@@ -29,7 +29,7 @@ pub fn reconcile(all: &mut Workflows, env: &mut Environment) {
             workflow.ask_attention(Attention::Now);
         }
     }
-    while let Some(at) = next_to_look_at(all) {
+    while let Some(at) = next_to_look_at(all).or_else(|| next_for_room(all, env)) {
         if all.live[at].begin_look() == Attention::Changed {
             all.wake_waiting();
         }
@@ -42,6 +42,15 @@ fn next_to_look_at(all: &Workflows) -> Option<usize> {
     let is_due = |workflow: &Workflow| workflow.attention() >= Attention::Now;
     let stopping = all.live.iter().position(|workflow| is_due(workflow) && !workflow.is_open());
     stopping.or_else(|| all.live.iter().position(is_due))
+}
+
+/// The workflow that has the body goes first, and the others take turns.
+fn next_for_room(all: &Workflows, env: &Environment) -> Option<usize> {
+    let waiting = all.live.iter().enumerate().filter_map(|(at, workflow)| {
+        Some((workflow.awaits_room_since?, workflow.body().claim != Claim::Claimed, at))
+    });
+    let (.., at) = waiting.min_by_key(|(since, lacks_body, _)| (*lacks_body, *since))?;
+    env.device.calls.has_room().then_some(at)
 }
 
 fn look_at(all: &mut Workflows, at: usize, env: &mut Environment) {
@@ -65,13 +74,10 @@ fn look_at(all: &mut Workflows, at: usize, env: &mut Environment) {
 
 fn watch_pause_and_hold(workflow: &mut Workflow, env: &Environment) {
     let now = env.clock.now;
-    if let Some(paused_at) = workflow.open().and_then(|open| open.paused_at) {
-        let overdue_at = hold::overdue_at(workflow, paused_at, &env.config);
-        if now < overdue_at {
-            workflow.set_timer(Timer::Overdue, overdue_at);
-        } else {
-            transitions::workflow::interrupt(workflow, env);
-        }
+    match workflow.open().and_then(hold::pause_ends_at) {
+        Some(ends_at) if now < ends_at => workflow.set_timer(Timer::Overdue, ends_at),
+        Some(_) => transitions::workflow::hold(workflow, Reason::Interrupted, env),
+        None => {}
     }
     let Some(open) = workflow.open() else { return };
     match hold::turn(workflow, open, &env.config, now) {
@@ -96,8 +102,7 @@ fn watch_pause_and_hold(workflow: &mut Workflow, env: &Environment) {
 
 fn close_if_finished(workflow: &mut Workflow) {
     let Some(open) = workflow.open().filter(|_| !workflow.awaits_commit) else { return };
-    if let Some(outcome) = hold::outcome_when_finished(workflow, open) {
-        let reason = (outcome == Outcome::Cancelled).then_some(Reason::Replanned);
+    if let Some((outcome, reason)) = hold::outcome_when_finished(workflow, open) {
         transitions::workflow::close(workflow, outcome, reason);
     }
 }

@@ -3,14 +3,15 @@
 use super::helper::{self, HelperProgress};
 use super::{follow, submit};
 use crate::admission::{Op, Work};
-use crate::contract::{Evidence, Fields};
+use crate::contract::Evidence;
+use crate::events::Projection;
 use crate::runner::environment::{Environment, Urgency};
 use crate::runner::model::{
-    Attention, CallId, Helper, HelperPhase, Preparation, Reason, Remains, Role, StepEvent, StepId,
-    StepOutcome, StepPhase, Timer, Wait, Workflow, Workflows,
+    Attention, CallId, Claim, ExpectedStop, Halt, Helper, HelperPhase, Preparation, Reason,
+    Remains, Role, StepEvent, StepId, StepOutcome, StepPhase, Timer, Wait, Workflow, Workflows,
 };
-use crate::runner::rules::start::{self, Gate, Precondition, Refusal, Turn};
-use crate::runner::transitions;
+use crate::runner::rules::start::{self, Gate, Lift, Precondition, Refusal, Turn};
+use crate::runner::{rules, transitions};
 
 /// How often a DeviceAgent that pushes nothing is asked for a usable sample.
 const RESAMPLE_MS: u64 = 2_000;
@@ -21,6 +22,11 @@ pub fn try_to_start(all: &mut Workflows, at: usize, id: StepId, env: &mut Enviro
     if !take_turn(&mut all.live[at], id, env) {
         return;
     }
+    if awaits_room(all, at, id, env) {
+        all.live[at].awaits_room_since = Some(env.device.calls.next_id());
+        return;
+    }
+    all.live[at].ask_attention(Attention::OnAnyChange);
     let Some(ops) = pass_gates(all, at, id, env) else { return };
     let workflow = &mut all.live[at];
     let step = &workflow[id];
@@ -60,11 +66,27 @@ fn take_turn(workflow: &mut Workflow, id: StepId, env: &mut Environment) -> bool
             if let Some(too_late_at) = too_late_at {
                 workflow.set_timer(Timer::Overdue, too_late_at);
             }
-            workflow.ask_attention(Attention::OnAnyChange);
             return true;
         }
     }
     false
+}
+
+/// A step that could be sent waits for room among the calls, and its gates are checked after that.
+fn awaits_room(all: &Workflows, at: usize, id: StepId, env: &Environment) -> bool {
+    let (workflow, step) = (&all.live[at], &all.live[at][id]);
+    let could_be_sent = match &step.phase {
+        StepPhase::Intended { intent, .. } => env.writes.is_durable(intent.commit),
+        phase => matches!(phase, StepPhase::OnDevice(_)),
+    };
+    let has_body = |workflow: &Workflow| workflow.body().claim == Claim::Claimed;
+    let gives_way = || {
+        !has_body(workflow)
+            && all
+                .others(workflow)
+                .any(|other| other.awaits_room_since.is_some() && has_body(other))
+    };
+    could_be_sent && !step.spec.is_safety_stop() && (!env.device.calls.has_room() || gives_way())
 }
 
 /// The step's operations, if its gates are open.
@@ -95,8 +117,10 @@ fn pass_gates(
         }
         Gate::Closed(refusal) => {
             refuse(workflow, id, refusal, env);
-            match workflow[id].phase {
-                StepPhase::Blocked { reason: Reason::SourceStale, .. } => {
+            match &workflow[id].phase {
+                StepPhase::Blocked { reason, .. }
+                    if start::what_lifts(reason) == Some(Lift::NewContext) =>
+                {
                     resample(workflow, id, env)
                 }
                 _ => workflow.set_context_from(id, None),
@@ -137,7 +161,11 @@ fn meet_preconditions(all: &mut Workflows, at: usize, id: StepId, env: &mut Envi
         }
         Precondition::Clear { activity, capability } => {
             if workflow[id].helper(Role::Clear).is_none() {
-                transitions::activity::expect_stop(workflow, &[activity]);
+                transitions::activity::expect_stop(
+                    workflow,
+                    |running| *running == activity,
+                    ExpectedStop::ToClearTheWay,
+                );
                 workflow.edit(id).history.has_used_condition = true;
             }
             run_helper(workflow, id, Role::Clear, &capability, env);
@@ -194,13 +222,20 @@ fn hand_to_device(all: &mut Workflows, at: usize, id: StepId, ops: Vec<Op>, env:
         return;
     }
     let (spec, speaker) = (step.spec.clone(), step.speaker.clone());
-    let halted: Vec<_> = spec.halts().cloned().collect();
-    if spec.run_at.is_none() && !halted.is_empty() {
-        transitions::activity::expect_stop(workflow, &halted);
+    let halt = Halt::by(spec.capabilities());
+    if spec.run_at.is_none() && halt != Halt::default() {
+        transitions::activity::expect_stop(
+            workflow,
+            |activity| halt.covers(activity),
+            ExpectedStop::ByStep,
+        );
         // An immediate stop did this as it was admitted, and must spare what came after it.
         if !spec.is_immediate_stop() {
             let own = workflow.head().key.clone();
-            transitions::workflow::make_way_for_stop(all, &spec, &speaker, Some(&own), env);
+            for other in all.all_but(Some(&own)) {
+                let consequence = rules::stop::of_stop_step(&halt, &speaker, other, env);
+                transitions::workflow::bear_halt(other, &halt, consequence, env);
+            }
         }
     }
     submit::send_step(&mut all.live[at], id, ops, env);
@@ -208,8 +243,8 @@ fn hand_to_device(all: &mut Workflows, at: usize, id: StepId, ops: Vec<Op>, env:
 
 fn start_off_device(workflow: &mut Workflow, id: StepId, env: &Environment) {
     let (step, now) = (&workflow[id], env.clock.now);
-    if matches!(step.spec.work, Work::Wait) || !step.result.is_null() {
-        let proof = (Fields::new(), Evidence::Reported);
+    if matches!(step.spec.work, Work::Wait) || step.result.is_some() {
+        let proof = (Projection::default(), Evidence::Reported);
         return transitions::step::complete(workflow, id, proof, Remains::Nothing, now);
     }
     workflow.edit(id).history.submitted_at = Some(now);

@@ -85,7 +85,8 @@ fn cancel_task(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
         _ => CallArgs::CancelWorkflow { task_id },
     };
     let purpose = Purpose::Cancel(task_ids(workflow, step, TaskSlot::Own, &run.task));
-    env.device.calls.make(args, purpose, Priority::Stop, now);
+    let may_move = step.spec.needs_body() && !stop::is_before_its_time(step, env);
+    env.device.calls.make(args, purpose, if may_move { Priority::Stop } else { Priority::Cancel });
     if let Some(contact) = workflow.contact_mut(id, TaskSlot::Own)
         && let ContactState::Known { cancelled_at, .. } = &mut contact.state
     {
@@ -111,12 +112,12 @@ fn run_stop_methods(workflow: &mut Workflow, id: StepId, env: &mut Environment) 
     let mut worst = StopMethods::Completed;
     for activity in activities {
         let controls = env.catalog.activity(&activity);
-        let method = controls.map(|controls| controls.stop.clone()).unwrap_or_default();
+        let method = controls.and_then(|controls| controls.stop.clone()).unwrap_or_default();
         match helper::drive(workflow, id, Role::Stop, &method, env) {
             HelperProgress::Pending => worst = worst.max(StopMethods::Pending),
             HelperProgress::Failed(_) => worst = StopMethods::Failed,
             HelperProgress::Completed if workflow[id].leaves_running(&activity) => {
-                transitions::activity::forget_for_step(workflow, id, &activity);
+                transitions::activity::end(workflow, id, &activity, None);
             }
             HelperProgress::Completed => {}
         }

@@ -4,7 +4,7 @@ use crate::admission::Op;
 use crate::contract::{Submission, TaskIds};
 use crate::runner::environment::{Environment, Priority, Purpose};
 use crate::runner::model::{
-    Intent, RequestId, RequestKind, Run, RunStatus, StepId, StepPhase, Task, Workflow,
+    Intent, RequestId, RequestKind, Run, RunStatus, Step, StepId, StepPhase, Task, Workflow,
 };
 
 /// Gives the step an intent, which the next commit stores.
@@ -53,10 +53,12 @@ pub fn send_step(workflow: &mut Workflow, id: StepId, mut ops: Vec<Op>, env: &mu
     };
     let lasting = decide_what_lasts(workflow, id, &mut ops);
     let submission = step.spec.submission(&ops, env.rooms());
-    let priority = if step.spec.is_safety_stop() { Priority::Stop } else { Priority::Ordinary };
+    // A stop that follows another step's submission must not overtake it.
+    let may_overtake = step.spec.is_safety_stop() && workflow.dependencies(step).all(Step::is_done);
+    let priority = if may_overtake { Priority::Stop } else { Priority::Ordinary };
     let task = send(workflow, submission, request_id, instance.clone(), priority, env);
     let run =
-        Run { task, status: RunStatus::Submitted, started_at: None, lasting, expects_stop: false };
+        Run { task, status: RunStatus::Submitted, started_at: None, lasting, expected_stop: None };
     let now = env.clock.now;
     workflow.transition(id, now, |step| {
         step.phase = StepPhase::OnDevice(run);
@@ -82,7 +84,7 @@ pub fn send(
         cloud_workflow_id: Some(submission.cloud_workflow_id.clone()),
         cloud_step_id: Some(submission.cloud_step_id.clone()),
     });
-    let call = env.device.calls.make(submission.into(), purpose, priority, env.clock.now);
+    let call = env.device.calls.make(submission.into(), purpose, priority);
     Task::sent(request_id.clone(), instance, call, env.clock.now)
 }
 

@@ -1,12 +1,16 @@
 //! What DeviceAgent's word proves: how a task stands, whether a step is done, and whether an
 //! activity still runs.
 
+use crate::admission::{Op, StepSpec};
 use crate::catalog::Capability;
+use crate::context::Room;
 use crate::contract::{Evidence, Fields, TaskState, limits};
 use crate::dialect::{TaskNews, TaskResult, TaskUpdate};
+use crate::events::Projection;
 use crate::runner::environment::Environment;
 use crate::runner::model::{
-    AfterStop, CallId, LeftRunning, Reason, Role, Run, RunStatus, Step, StepPhase, Task, Workflow,
+    AfterStop, CallId, Cause, ExpectedStop, LeftRunning, Reason, Role, Run, RunStatus, Step,
+    StepPhase, Task, Workflow, Workflows,
 };
 use crate::time::BootMs;
 
@@ -51,19 +55,33 @@ pub enum TaskEnd {
     Failed,
 }
 
-pub fn task_end(workflow: &Workflow, step: &Step, run: &Run, state: TaskState) -> TaskEnd {
-    match (&step.phase, state) {
-        (StepPhase::OnDevice(_), TaskState::Completed) => {
+pub fn task_end(
+    workflow: &Workflow,
+    step: &Step,
+    run: &Run,
+    update: &TaskUpdate,
+    env: &Environment,
+) -> TaskEnd {
+    let state = update.news.state();
+    let says_stopped =
+        state == TaskState::Completed && says_it_was_stopped(&step.spec, &update.result, env);
+    let was_stopped = says_stopped || state == TaskState::Cancelled;
+    match (&step.phase, run.expected_stop) {
+        // The plan said when the activity was to end, so it has done its work.
+        (StepPhase::OnDevice(_), Some(ExpectedStop::ByStep)) if says_stopped => {
             TaskEnd::Completed { keeps_stopping: false }
         }
-        (StepPhase::OnDevice(_), TaskState::Cancelled) if run.expects_stop => {
-            TaskEnd::StoppedByPlan
+        (StepPhase::OnDevice(_), Some(_)) if was_stopped => TaskEnd::StoppedByPlan,
+        (StepPhase::OnDevice(_), None) if was_stopped => TaskEnd::StoppedOnDevice,
+        (StepPhase::OnDevice(_), _) if state == TaskState::Completed => {
+            TaskEnd::Completed { keeps_stopping: false }
         }
-        (StepPhase::OnDevice(_), TaskState::Cancelled) => TaskEnd::StoppedOnDevice,
         (StepPhase::OnDevice(_), _) => TaskEnd::Failed,
         // A stop method ends a task by completing it, which proves nothing about its work.
-        _ if step.helper(Role::Stop).is_some() && run.lasting.is_empty() => TaskEnd::Stopped,
-        (StepPhase::Stopping { then, .. }, TaskState::Completed) => {
+        _ if says_stopped || (step.helper(Role::Stop).is_some() && run.lasting.is_empty()) => {
+            TaskEnd::Stopped
+        }
+        (StepPhase::Stopping { then, .. }, _) if state == TaskState::Completed => {
             let is_wanted = workflow.is_open() && !step.is_retired;
             TaskEnd::Completed {
                 keeps_stopping: !is_wanted || matches!(then, AfterStop::Cancel(_)),
@@ -73,26 +91,92 @@ pub fn task_end(workflow: &Workflow, step: &Step, run: &Run, state: TaskState) -
     }
 }
 
+/// A completed task says that its activity was stopped, and no part of the step itself does that.
+pub fn says_it_was_stopped(spec: &StepSpec, result: &TaskResult, env: &Environment) -> bool {
+    let stops_itself =
+        spec.capabilities().any(|part| part.stops.is_some() && part.activity.is_none());
+    spec.needs_body() && !stops_itself && result.has_outcome(&env.catalog.outcomes().stopped)
+}
+
 /// The result that leaves the robot and what it proves, or why a completed task has failed its step.
 pub fn completion(
+    workflow: &Workflow,
     step: &Step,
     result: &TaskResult,
     env: &Environment,
-) -> Result<(Fields, Evidence), Reason> {
+) -> Result<(Projection, Evidence), Cause> {
     let declared = step.spec.capabilities().flat_map(|capability| &capability.results);
-    let fields = result.fields(declared, limits::RESULT_BYTES);
-    if step.spec.capability().is_some_and(|read| lacks_value(read, &fields, result, env)) {
-        return Err(Reason::ValueUnavailable);
+    let projection = result.fields(declared, limits::RESULT_BYTES);
+    if let Some(op) = step.spec.op() {
+        if lacks_value(&op.capability, &projection.fields, result, env) {
+            return Err(Reason::ValueUnavailable.into());
+        }
+        let op = op
+            .with_inputs(&env.catalog, |id| workflow.result_for(step, id))
+            .unwrap_or_else(|_| op.clone());
+        let was_only_to_start = step.run().is_some_and(|run| !run.lasting.is_empty());
+        check_result(&op, was_only_to_start, result, env)?;
+    } else if result.was_physically_observed() == Some(false) && step.spec.needs_body() {
+        return Err(mismatch("physical_completion"));
+    } else if result.has_outcome(&env.catalog.outcomes().failed) {
+        return Err(mismatch("outcome"));
     }
     // A native workflow proves no more than its weakest part.
     let mut kinds = step.spec.capabilities().map(|capability| capability.evidence);
     let weakest = kinds.find(|kind| *kind != Evidence::Reported).unwrap_or(Evidence::Reported);
-    Ok((fields, proof(weakest, result)))
+    Ok((projection, proof(weakest, result)))
+}
+
+/// A result that contradicts its request proves nothing. One that merely says less is believed.
+pub fn check_result(
+    op: &Op,
+    was_only_to_start: bool,
+    result: &TaskResult,
+    env: &Environment,
+) -> Result<(), Cause> {
+    let (capability, outcomes) = (&op.capability, env.catalog.outcomes());
+    let awaited_end = capability.activity.is_some() && !was_only_to_start;
+    if !capability.effect.is_read() && result.has_outcome(&outcomes.failed) {
+        return Err(mismatch("outcome"));
+    }
+    if awaited_end && result.has_outcome(&outcomes.started) {
+        return Err(mismatch("outcome"));
+    }
+    let is_physical =
+        capability.evidence == Evidence::Reported && (awaited_end || capability.stops.is_some());
+    if is_physical && result.was_physically_observed() == Some(false) {
+        return Err(mismatch("physical_completion"));
+    }
+    match result.area() {
+        Some(area) if is_another_area(op, &area, env) => Err(mismatch("area")),
+        _ => Ok(()),
+    }
+}
+
+fn mismatch(what: &str) -> Cause {
+    Cause::with(Reason::EvidenceMismatch, "reasons", vec![what])
+}
+
+/// False if the step names no place, or one that the map cannot tell from `area`.
+fn is_another_area(op: &Op, area: &str, env: &Environment) -> bool {
+    let catalog = &env.catalog;
+    if op.capability.ends_on_station {
+        return area != catalog.station_id() && !catalog.is_station(area);
+    }
+    if !op.capability.ends_in_its_room {
+        return false;
+    }
+    let map = env.device.context().last_rooms();
+    let mut targets = op.rooms().map(|wanted| Room::find(map, wanted)).peekable();
+    let is_elsewhere = |target: Option<&Room>| {
+        target.is_some_and(|target| target.id != area && Room::find(map, area) != Some(target))
+    };
+    targets.peek().is_some() && targets.all(is_elsewhere)
 }
 
 /// What a completion proves, given what the catalog declares for it.
 pub fn proof(declared: Evidence, result: &TaskResult) -> Evidence {
-    if declared == Evidence::Reported && result.was_physically_observed() {
+    if declared == Evidence::Reported && result.was_physically_observed() == Some(true) {
         return Evidence::Physical;
     }
     declared
@@ -146,16 +230,37 @@ pub fn may_be_running(activity: &str, env: &Environment) -> bool {
 pub fn left_running_at_end(
     step: &Step,
     run: &Run,
-    end: &TaskNews,
+    update: &TaskUpdate,
     env: &Environment,
 ) -> Vec<String> {
-    if end.state() == TaskState::Completed {
-        run.lasting.clone()
-    } else if step.spec.natives().is_empty() || *end == TaskNews::Refused {
-        Vec::new()
-    } else {
-        may_have_left_running(step, run, env)
+    let is_native = !step.spec.natives().is_empty();
+    match update.news.state() {
+        TaskState::Completed if says_it_was_stopped(&step.spec, &update.result, env) => Vec::new(),
+        // DeviceAgent did not wait for the end, though it was asked to.
+        TaskState::Completed
+            if !is_native && update.result.has_outcome(&env.catalog.outcomes().started) =>
+        {
+            step.spec.activities().cloned().collect()
+        }
+        TaskState::Completed => run.lasting.clone(),
+        _ if is_native && update.news != TaskNews::Refused => may_have_left_running(step, run, env),
+        _ => Vec::new(),
     }
+}
+
+/// Why an activity has ended, if one of the bridge's own tasks is stopping it.
+pub fn why_ended(activity: &String, all: &Workflows) -> Option<Reason> {
+    let mut steps = all.live.iter().flat_map(Workflow::steps).map(|(_, step)| step);
+    steps.find_map(|step| {
+        let stops_it =
+            step.live_run().is_some() && step.spec.halts().any(|halted| halted == activity);
+        let clears_it = step.helper(Role::Clear).is_some();
+        (stops_it || clears_it).then(|| why_stopped_by(step))
+    })
+}
+
+pub fn why_stopped_by(step: &Step) -> Reason {
+    if step.spec.is_immediate_stop() { Reason::SafetyStop } else { Reason::StoppedByPlan }
 }
 
 /// What a task whose end was not seen may have started. A stop must end that too.

@@ -9,7 +9,7 @@ use crate::contract::DeviceInfo;
 use crate::runner::environment::{Clock, Device, Environment, Lifecycle, WriteBuffer};
 use crate::runner::model::*;
 use crate::runner::{Config, Now};
-use crate::time::BootMs;
+use crate::time::{BootMs, WallMs};
 
 pub const NOW: BootMs = BootMs(10_000_000);
 pub const WALL_MS: u64 = 1_800_000_000_000;
@@ -34,7 +34,8 @@ pub fn admitted(message: Value) -> Admitted {
     let circumstances = Circumstances {
         abilities: env.abilities(),
         rooms: None,
-        now: Default::default(),
+        now: WallMs(WALL_MS - 10 * WINDOW),
+        cloud_now: None,
         resume_window_ms: 0,
         newest_body_command: None,
         workflows_in_memory: 0,
@@ -58,6 +59,11 @@ fn environment() -> Environment {
     env.clock.set(Now { boot_ms: NOW.0, wall_ms: WALL_MS });
     env.device.connect(BootMs(0));
     env
+}
+
+fn introduce(env: &mut Environment) {
+    env.device.set_info(DeviceInfo::default());
+    env.device.note_listed();
 }
 
 /// A step from its id and its capability, with any further fields.
@@ -124,7 +130,7 @@ impl Case {
             workflow.insert(StepId(at), Step::new(draft.spec, draft.speaker, NOW));
         }
         let case = Self { workflow, others: Workflows::default(), env: environment() };
-        case.robot(|env| env.device.set_info(DeviceInfo::default())).context(json!({}))
+        case.robot(introduce).context(json!({}))
     }
 
     pub fn id(&self, id: &str) -> StepId {
@@ -149,7 +155,7 @@ impl Case {
     pub fn polled(self, sources: Value, call: u64) -> Self {
         let reconnect = |env: &mut Environment| {
             env.device.connect(BootMs(0));
-            env.device.set_info(DeviceInfo::default());
+            introduce(env);
         };
         self.robot(reconnect).context_answering(sources, Some(CallId(call)))
     }
@@ -159,7 +165,9 @@ impl Case {
             "cleaning": {"running": false}, "map": {"rooms": [{"id": 2, "name": "거실"}]}});
         let mut raw = usual.as_object().unwrap().clone();
         raw.extend(sources.as_object().unwrap().clone());
-        self.env.device.set_context(Some(Context::new(&self.env.catalog, &raw, NOW)), call);
+        self.env
+            .device
+            .set_context(Some(Context::new(&self.env.catalog, &raw, NOW, WallMs(WALL_MS))), call);
         self
     }
 
@@ -246,7 +254,7 @@ impl Case {
                 status,
                 started_at,
                 lasting: Vec::new(),
-                expects_stop: false,
+                expected_stop: None,
             };
             step.phase = StepPhase::OnDevice(run);
         })

@@ -1,5 +1,6 @@
 //! How long a workflow may stay paused or held, and when it is finished.
 
+use crate::contract::limits;
 use crate::runner::Config;
 use crate::runner::model::{Hold, Open, Outcome, Reason, Step, Suspension, Workflow};
 use crate::time::BootMs;
@@ -8,6 +9,11 @@ use crate::time::BootMs;
 pub fn overdue_at(workflow: &Workflow, since: BootMs, config: &Config) -> BootMs {
     let released_at = workflow.open().map_or(since, |open| open.released_at);
     since.max(released_at) + config.resume_window_ms
+}
+
+/// When a paused workflow is handed to the cloud for a decision.
+pub fn pause_ends_at(open: &Open) -> Option<BootMs> {
+    Some(open.paused_at? + limits::PAUSE_MS)
 }
 
 #[derive(Debug, PartialEq)]
@@ -43,11 +49,13 @@ pub fn turn(workflow: &Workflow, open: &Open, config: &Config, now: BootMs) -> H
 }
 
 /// How an open workflow ends by itself, once it has nothing left to do.
-pub fn outcome_when_finished(workflow: &Workflow, open: &Open) -> Option<Outcome> {
+pub fn outcome_when_finished(
+    workflow: &Workflow,
+    open: &Open,
+) -> Option<(Outcome, Option<Reason>)> {
     let keeps_it_open = |step: &Step| {
-        let owes_resume =
-            matches!(step.suspension, Suspension::Suspended | Suspension::Resuming(_))
-                && !step.left_running.is_empty();
+        let is_paused = open.paused_at.is_some() || step.suspension != Suspension::None;
+        let owes_resume = is_paused && !step.left_running.is_empty();
         step.is_unfinished() || step.holds_workflow() || step.is_stopping() || owes_resume
     };
     // An interruption only keeps steps from starting, and there is none left to start.
@@ -57,7 +65,11 @@ pub fn outcome_when_finished(workflow: &Workflow, open: &Open) -> Option<Outcome
     if awaits_decision || workflow.steps().rev().any(|(_, step)| keeps_it_open(step)) {
         return None;
     }
-    Some(if open.is_cut_short { Outcome::Cancelled } else { Outcome::Completed })
+    Some(
+        open.closes_as
+            .clone()
+            .map_or((Outcome::Completed, None), |(outcome, reason)| (outcome, Some(reason))),
+    )
 }
 
 #[cfg(test)]

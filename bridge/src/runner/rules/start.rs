@@ -8,6 +8,8 @@
 //! Compensation, a resume and a second submission also set the robot going, so their rules are
 //! here too.
 
+use std::collections::BTreeSet;
+
 use super::{authority, evidence, hold};
 use crate::admission::Op;
 use crate::context::{Facts, Predicate, Unknown};
@@ -22,6 +24,8 @@ use crate::time::BootMs;
 
 /// How often a task that is safe to repeat is sent again.
 const RESENDS: u8 = 3;
+/// A stop has to cancel the queued ones before the one that runs, so there are few.
+const BODY_TASKS_AT_ONCE: usize = 2;
 
 #[derive(Debug, PartialEq)]
 pub enum Turn {
@@ -73,6 +77,13 @@ pub fn turn(workflow: &Workflow, step: &Step, env: &Environment) -> Turn {
             return Turn::TooLate;
         }
     }
+    // A plain read may wait long behind hundreds of other calls, and surprises no one.
+    if matches!(step.phase, StepPhase::Intended { .. })
+        && step.spec.is_read()
+        && !step.spec.needs_authority()
+    {
+        return Turn::Due { too_late_at: None };
+    }
     let since = step.run().map_or(due_at, |run| due_at.max(run.task.sent_at));
     due_unless_overdue(workflow, since, env)
 }
@@ -88,12 +99,26 @@ fn due_unless_overdue(workflow: &Workflow, since: BootMs, env: &Environment) -> 
 fn is_startable(step: &Step, env: &Environment) -> bool {
     match &step.phase {
         StepPhase::Waiting(_) | StepPhase::Preparing(_) | StepPhase::Intended { .. } => true,
-        StepPhase::Blocked { reason, .. } => matches!(
-            reason,
-            Reason::SourceStale | Reason::SpeakerNotAuthorized | Reason::StopUnconfirmed
-        ),
+        StepPhase::Blocked { reason, .. } => what_lifts(reason).is_some(),
         StepPhase::OnDevice(run) => may_send_again(step, run, env),
         StepPhase::InCloud | StepPhase::Stopping { .. } | StepPhase::Done { .. } => false,
+    }
+}
+
+/// What may open a gate that has blocked a step.
+#[derive(Debug, PartialEq)]
+pub enum Lift {
+    /// A DeviceAgent that pushes none is asked for one every so often.
+    NewContext,
+    CommandOrTask,
+}
+
+/// `None` for a block that only a replan ends.
+pub fn what_lifts(block: &Reason) -> Option<Lift> {
+    match block {
+        Reason::SourceStale => Some(Lift::NewContext),
+        Reason::SpeakerNotAuthorized | Reason::StopUnconfirmed => Some(Lift::CommandOrTask),
+        _ => None,
     }
 }
 
@@ -110,7 +135,9 @@ fn dependencies_met_at(workflow: &Workflow, step: &Step) -> Result<BootMs, Turn>
             // It came in a command that was rejected.
             None => return Err(Turn::Skipped),
             Some(earlier) => match (earlier.history.submitted_at, earlier.outcome()) {
-                (Some(at), _) if step.spec.opens_at_submission(link, &earlier.spec) => Some(at),
+                (Some(at), _) if step.spec.opens_at_submission(link, &earlier.spec) => {
+                    (!step.spec.needs_body() || !follows_body_step(workflow, earlier)).then_some(at)
+                }
                 (_, None | Some(StepOutcome::Failed(_))) => None,
                 (_, Some(StepOutcome::Completed)) => Some(earlier.history.changed_at),
                 (_, Some(StepOutcome::Skipped(Reason::ConditionFalse)))
@@ -125,6 +152,19 @@ fn dependencies_met_at(workflow: &Workflow, step: &Step) -> Result<BootMs, Turn>
         met_at = met_at.and_then(|at| Ok(at.max(opened_at.ok_or(Turn::NotYet)?)));
     }
     met_at
+}
+
+/// Whether a step that uses the body, and that this one waits for however indirectly, is unfinished.
+fn follows_body_step(workflow: &Workflow, step: &Step) -> bool {
+    let (mut seen, mut frontier) = (BTreeSet::new(), vec![step]);
+    while let Some(step) = frontier.pop() {
+        if step.spec.needs_body() && !step.is_done() {
+            return true;
+        }
+        let unseen = step.spec.links.iter().filter(|link| seen.insert(link.step));
+        frontier.extend(unseen.filter_map(|link| workflow.linked(link)));
+    }
+    false
 }
 
 /// A scheduled step whose time is long past runs only if the cloud resumed it once it was due.
@@ -205,17 +245,23 @@ fn unread_condition(step: &Step) -> Option<&Predicate> {
     if step.history.has_used_condition { None } else { step.spec.condition.as_ref() }
 }
 
+/// The context also tells of the stop button, so whatever that would cancel needs a fresh one.
 fn needs_context(step: &Step) -> bool {
     unread_condition(step).is_some_and(Predicate::reads_context)
-        || step.spec.needs_body()
-        || step.spec.capabilities().any(|capability| capability.source.is_some())
+        || step.spec.sets_going().next().is_some()
+        || step
+            .spec
+            .capabilities()
+            .any(|capability| capability.noticeable || capability.source.is_some())
 }
 
 fn robot_is_ready(step: &Step, env: &Environment) -> Result<(), Gate> {
     let is_reachable = if step.spec.is_immediate_stop() {
         env.device.is_connected()
     } else {
-        env.device.is_ready() || !(step.spec.is_on_device() || needs_context(step))
+        // The first list shows what happened while the bridge was away.
+        (env.device.is_ready() && env.device.has_listed())
+            || !(step.spec.is_on_device() || needs_context(step))
     };
     let is_storable = step.spec.is_safety_stop() || env.writes.error().is_none();
     if !is_reachable || !is_storable {
@@ -231,9 +277,18 @@ fn body_has_stopped(workflow: &Workflow, step: &Step, all: &Workflows) -> Result
     let everyone = all.others(workflow).chain([workflow]);
     match everyone.map(|workflow| workflow.body().clearance).max() {
         Some(Clearance::Unconfirmed) => Err(block(Reason::StopUnconfirmed)),
-        Some(Clearance::Stopping) if step.spec.run_at.is_none() => Err(Gate::Wait),
+        _ if step.spec.run_at.is_some() => Ok(()),
+        Some(Clearance::Stopping) => Err(Gate::Wait),
+        _ if all.next_on_body.as_ref().is_some_and(|next| *next != workflow.head().key) => {
+            Err(Gate::Wait)
+        }
+        _ if workflow.select(has_body_task).len() >= BODY_TASKS_AT_ONCE => Err(Gate::Wait),
         _ => Ok(()),
     }
+}
+
+fn has_body_task(step: &Step) -> bool {
+    step.live_run().is_some() && step.spec.needs_body() && !step.awaits_its_time()
 }
 
 fn condition_holds(workflow: &Workflow, step: &Step, env: &Environment) -> Result<(), Gate> {
@@ -366,8 +421,8 @@ fn stop_first(
     env: &Environment,
 ) -> Precondition {
     let in_the_way = step.spec.capabilities().find_map(|capability| capability.stop_first.as_ref());
-    let Some((activity, controls)) =
-        in_the_way.and_then(|name| Some((name, env.catalog.activity(name)?)))
+    let Some((activity, stop)) =
+        in_the_way.and_then(|name| Some((name, env.catalog.activity(name)?.stop.as_ref()?)))
     else {
         return Precondition::Met;
     };
@@ -389,7 +444,7 @@ fn stop_first(
                 Precondition::Unmet(precondition_failed(&Reason::Timeout))
             }
         }
-        _ => Precondition::Clear { activity: activity.clone(), capability: controls.stop.clone() },
+        _ => Precondition::Clear { activity: activity.clone(), capability: stop.clone() },
     }
 }
 

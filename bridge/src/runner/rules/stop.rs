@@ -1,22 +1,25 @@
 //! What a stop does. `admission/stop.rs` says what counts as one.
 //!
-//! 1. Whom it concerns: [`of_stop_step`], [`of_stop_button`] and [`of_newer_workflow`].
+//! 1. Whom it concerns: [`of_stop_step`], [`of_other_apps_stop`], [`of_stop_button`] and [`of_newer_workflow`].
 //! 2. How a workflow ends, and which of its steps stop: [`ending`] and [`steps_to_stop`].
 //! 3. How one step is stopped: [`task_to_cancel`], then [`activities_to_end`] with their stop
 //!    methods, then [`verdict`] and [`sequel`]. None of this waits for the disk.
 //! 4. What a pause does instead: [`pause_action`].
 
 use super::authority;
-use crate::admission::{Speaker, StepSpec};
+use crate::admission::Speaker;
 use crate::catalog::{Capability, Catalog};
 use crate::contract::StepState;
 use crate::runner::environment::Environment;
 use crate::runner::model::{
-    AfterStop, Claim, ContactState, Ending, Helper, HelperPhase, Outcome, Reason, Run, RunStatus,
-    Step, StepId, StepOutcome, Stop, Suspension, Workflow, WorkflowPhase, activities, left_running,
+    AfterStop, Claim, ContactState, Ending, Halt, Helper, HelperPhase, Outcome, Reason, Run,
+    RunStatus, Step, StepId, StepOutcome, Stop, Suspension, Workflow, WorkflowPhase, activities,
+    imminent_steps, left_running,
 };
 use crate::time::BootMs;
 
+/// How long a cancel may go unconfirmed before the stop method follows it.
+const STOP_METHOD_AFTER_MS: u64 = 1_000;
 /// For how many call time-outs an unanswered submission may still arrive.
 const ARRIVAL_TIMEOUTS: u64 = 6;
 
@@ -33,42 +36,101 @@ pub enum Consequence {
 
 /// Before a step that stops an activity: the workflow behind that activity must not go on.
 pub fn of_stop_step(
-    stop: &StepSpec,
+    halt: &Halt,
     speaker: &Speaker,
     workflow: &Workflow,
-    catalog: &Catalog,
+    env: &Environment,
 ) -> Consequence {
-    let is_halted = |activity: &String| stop.halts().any(|halted| halted == activity);
-    // A finished workflow has nothing to go on with, but the step may only half stop its activity.
-    let is_half_stopped = |activity: &String| {
-        stop.capabilities().any(|capability| capability.interrupts.contains(activity))
-    };
-    let is_concerned = if workflow.is_closed() {
-        left_running(workflow).any(is_half_stopped)
-    } else {
-        activities(workflow).any(is_halted)
-    };
-    if !is_concerned {
-        return of_compensation(workflow, is_halted);
-    }
-    let is_ending = matches!(workflow.phase(), WorkflowPhase::Ending(_));
-    if !is_ending && authority::is_guarded_from(workflow, speaker, catalog) {
-        return Consequence::HoldGuard;
-    }
-    Consequence::Cancel(Reason::SafetyStop)
+    let keeps_guard = authority::is_guarded_from(workflow, speaker, &env.catalog);
+    of_halt(halt, keeps_guard, Reason::SafetyStop, workflow, env)
 }
 
-/// Between two steps there is no task for the robot's stop button to cancel.
-pub fn of_stop_button(workflow: &Workflow, asked_before: Option<BootMs>) -> Consequence {
-    if let Some(pressed_at) = asked_before
-        && !workflow.any(|step| step.history.admitted_at <= pressed_at && !step.is_done())
-    {
+/// Another app's stop does what a safety stop would. Nobody knows whose it is, so the bridge does
+/// not disarm a guard that it has left armed.
+pub fn of_other_apps_stop(
+    halt: &Halt,
+    asked_before: Option<BootMs>,
+    workflow: &Workflow,
+    env: &Environment,
+) -> Consequence {
+    if was_asked_after(workflow, asked_before) {
         return Consequence::None;
     }
-    if workflow.body().claim == Claim::Claimed {
+    let keeps_guard = authority::is_guard(workflow, &env.catalog)
+        && !halt.ended.iter().any(|activity| env.catalog.is_guarded(activity));
+    of_halt(halt, keeps_guard, Reason::CancelledOnDevice, workflow, env)
+}
+
+fn of_halt(
+    halt: &Halt,
+    keeps_guard: bool,
+    reason: Reason,
+    workflow: &Workflow,
+    env: &Environment,
+) -> Consequence {
+    let is_concerned = if workflow.is_closed() {
+        // It has nothing to go on with, but the stop may only half stop its activity.
+        left_running(workflow).any(|activity| halt.interrupted.contains(activity))
+    } else {
+        let mut overdue =
+            steps_past_their_time(workflow, env).flat_map(|step| step.spec.sets_going());
+        activities(workflow).any(|activity| halt.covers(activity))
+            || overdue.any(|activity| halt.covers(activity))
+    };
+    if !is_concerned {
+        return of_compensation(workflow, |step| {
+            step.spec.sets_going().any(|activity| halt.covers(activity))
+        });
+    }
+    if keeps_guard && !matches!(workflow.phase(), WorkflowPhase::Ending(_)) {
+        return Consequence::HoldGuard;
+    }
+    Consequence::Cancel(reason)
+}
+
+/// The button ends whatever people would see or hear next: motion, the camera, the screen, speech.
+pub fn of_stop_button(
+    workflow: &Workflow,
+    asked_before: Option<BootMs>,
+    env: &Environment,
+) -> Consequence {
+    if was_asked_after(workflow, asked_before) {
+        return Consequence::None;
+    }
+    let is_noticed = |step: &Step| {
+        moves(step) || step.spec.capabilities().any(|capability| capability.noticeable)
+    };
+    let mut next_steps = imminent_steps(workflow).chain(steps_past_their_time(workflow, env));
+    if workflow.body().claim == Claim::Claimed || next_steps.any(is_noticed) {
         return Consequence::Cancel(Reason::CancelledOnDevice);
     }
-    of_compensation(workflow, |_| true)
+    of_compensation(workflow, is_noticed)
+}
+
+/// A stop that is seen late does not concern what was asked after it.
+fn was_asked_after(workflow: &Workflow, stopped_at: Option<BootMs>) -> bool {
+    let was_going = |step: &Step, at| {
+        step.history.admitted_at <= at && (!step.is_done() || step.may_still_run())
+    };
+    stopped_at.is_some_and(|at| !workflow.any(|step| was_going(step, at)))
+}
+
+/// Scheduled steps that may start at any moment.
+fn steps_past_their_time<'a>(
+    workflow: &'a Workflow,
+    env: &'a Environment,
+) -> impl Iterator<Item = &'a Step> {
+    let steps = workflow.steps().map(|(_, step)| step);
+    steps.filter(|step| {
+        workflow.is_open()
+            && step.awaits_its_time()
+            && !step.is_retired
+            && !is_before_its_time(step, env)
+    })
+}
+
+fn moves(step: &Step) -> bool {
+    step.spec.sets_going().next().is_some()
 }
 
 /// A newer workflow has taken the body.
@@ -76,14 +138,13 @@ pub fn of_newer_workflow(workflow: &Workflow, catalog: &Catalog) -> Consequence 
     if authority::has_body(workflow, catalog) {
         return Consequence::Cancel(Reason::Superseded);
     }
-    of_compensation(workflow, |_| true)
+    of_compensation(workflow, moves)
 }
 
-fn of_compensation(workflow: &Workflow, is_halted: impl Fn(&String) -> bool) -> Consequence {
-    let would_move = |step: &Step| {
-        step.is_dormant() && !step.is_retired && step.spec.sets_going().any(&is_halted)
-    };
-    if workflow.is_open() && workflow.any(would_move) {
+fn of_compensation(workflow: &Workflow, is_concerned: impl Fn(&Step) -> bool) -> Consequence {
+    if workflow.is_open()
+        && workflow.any(|step| step.is_dormant() && !step.is_retired && is_concerned(step))
+    {
         return Consequence::ForgoCompensation;
     }
     Consequence::None
@@ -152,14 +213,17 @@ pub fn stop_method_at(step: &Step, stop: &Stop, env: &Environment) -> Option<Boo
     if run.status == RunStatus::Queued || is_before_its_time(step, env) {
         return None;
     }
-    Some(env.device.connected_at()?.max(stop.since) + env.config.call_timeout_ms)
+    Some(
+        env.device.connected_at()?.max(stop.since)
+            + STOP_METHOD_AFTER_MS.min(env.config.call_timeout_ms),
+    )
 }
 
 fn is_stop_method_due(step: &Step, stop: &Stop, env: &Environment) -> bool {
     stop_method_at(step, stop, env).is_some_and(|at| at <= env.clock.now)
 }
 
-fn is_before_its_time(step: &Step, env: &Environment) -> bool {
+pub fn is_before_its_time(step: &Step, env: &Environment) -> bool {
     !step.history.has_started && step.spec.run_at.is_some_and(|run_at| env.clock.wall < run_at)
 }
 
@@ -168,11 +232,17 @@ pub fn activities_to_end(step: &Step, stop: &Stop, env: &Environment) -> Vec<Str
     let mut activities: Vec<_> =
         step.left_running.iter().map(|left| left.activity.clone()).collect();
     if is_stop_method_due(step, stop, env) {
-        activities.extend(step.spec.activities().cloned());
+        activities.extend(
+            step.spec.activities().filter(|activity| has_stop_method(activity, env)).cloned(),
+        );
     }
     activities.sort();
     activities.dedup();
     activities
+}
+
+fn has_stop_method(activity: &str, env: &Environment) -> bool {
+    env.catalog.activity(activity).is_some_and(|controls| controls.stop.is_some())
 }
 
 /// A stop method that was sent before the task was seen to start may have found nothing to stop.
@@ -202,16 +272,16 @@ pub enum Verdict {
 pub fn verdict(step: &Step, stop: &Stop, methods: StopMethods, env: &Environment) -> Verdict {
     let task = task_in_doubt(step, env);
     // A stop method ends only what runs: not a task yet to start, nor a native workflow's rest.
-    let is_within_reach = |run: &Run| {
-        step.spec.needs_body() && step.spec.natives().is_empty() && run.started_at.is_some()
-    };
+    let has_method = step.spec.activities().any(|activity| has_stop_method(activity, env));
+    let is_within_reach =
+        |run: &Run| has_method && step.spec.natives().is_empty() && run.started_at.is_some();
     let has_task_stopped =
         task.is_none_or(|run| is_stop_method_due(step, stop, env) && is_within_reach(run));
     if has_task_stopped && methods == StopMethods::Completed {
         return Verdict::Confirmed;
     }
-    // One time-out is for the cancel, and one for the stop method if there is one.
-    let timeouts = if step.spec.needs_body() { 2 } else { 1 };
+    // The robot may need time to brake, so a stop method gets a time-out more than a cancel alone.
+    let timeouts = if has_method { 2 } else { 1 };
     let until = stop.since.max(env.clock.opened_at) + timeouts * env.config.call_timeout_ms;
     if methods == StopMethods::Failed || env.clock.now >= until {
         return Verdict::Unconfirmed;
@@ -244,6 +314,12 @@ pub fn confirms_earlier_stop(completed: &Capability, step: &Step) -> bool {
     completed.safety_stop
         && step.is_stop_unconfirmed()
         && step.spec.activities().any(|activity| completed.halts().any(|halted| halted == activity))
+}
+
+/// A scheduled task would start without the bridge, so it is taken back if the mode now forbids it.
+pub fn is_forbidden_before_its_start(step: &Step, env: &Environment) -> bool {
+    step.awaits_its_time()
+        && step.spec.capabilities().any(|capability| !env.config.mode.allows(capability))
 }
 
 /// What brings a step's activity into line with whether its workflow is paused.

@@ -1,10 +1,13 @@
 //! The beginnings and ends of activities, which may outlive the steps that start them.
 
-use super::step::set_remains;
+use super::step::{self, set_remains};
 use crate::catalog::Capability;
-use crate::contract::{CallArgs, StepState};
-use crate::runner::environment::{Environment, Purpose};
-use crate::runner::model::{LeftRunning, Remains, Step, StepId, Task, Workflow, Workflows};
+use crate::contract::StepState;
+use crate::runner::environment::Environment;
+use crate::runner::model::{
+    ExpectedStop, LeftRunning, Reason, Remains, Step, StepEvent, StepId, Task, Workflow,
+    WorkflowPhase, Workflows,
+};
 use crate::runner::rules::{evidence, stop};
 
 /// These activities run on, though the step's task is over or cannot be found.
@@ -38,36 +41,51 @@ pub fn assume_left_running(workflow: &mut Workflow, id: StepId, env: &Environmen
     }
 }
 
-/// The activity is over, whichever step had left it running.
-pub fn forget(workflow: &mut Workflow, activity: &str) {
-    for id in workflow.select(|step| step.leaves_running(activity)) {
-        forget_for_step(workflow, id, activity);
+/// The activity that this step left running is over. If the step has ended, the cloud is told.
+pub fn end(workflow: &mut Workflow, id: StepId, activity: &str, reason: Option<Reason>) {
+    let reason = match (workflow[id].is_stopping(), workflow.phase()) {
+        (true, WorkflowPhase::Ending(ending)) => Some(ending.reason.clone()),
+        _ => reason,
+    };
+    workflow.edit(id).left_running.retain(|left| left.activity != activity);
+    if workflow[id].is_done() {
+        step::tell(workflow, id, StepEvent::ActivityEnded(reason));
     }
 }
 
-pub fn forget_for_step(workflow: &mut Workflow, id: StepId, activity: &str) {
-    workflow.edit(id).left_running.retain(|left| left.activity != activity);
-}
-
-/// The tasks of these activities are about to be ended by one of the bridge's own steps.
-pub fn expect_stop(workflow: &mut Workflow, halted: &[String]) {
-    let is_under_way = |step: &Step| {
-        step.live_run().is_some()
-            && step.state() != StepState::WaitingTime
-            && step.spec.activities().any(|activity| halted.contains(activity))
-    };
-    for id in workflow.select(is_under_way) {
-        if let Some(run) = workflow.edit(id).run_mut() {
-            run.expects_stop = true;
+/// The same, whichever step had left it running.
+pub fn end_everywhere(all: &mut Workflows, activity: &str, reason: Option<Reason>) {
+    for workflow in &mut all.live {
+        for id in workflow.select(|step| step.leaves_running(activity)) {
+            end(workflow, id, activity, reason.clone());
         }
     }
 }
 
-/// A task of this capability has completed. If it is a stop, what it stops is over.
+/// The tasks of these activities are about to be ended by the bridge.
+pub fn expect_stop(
+    workflow: &mut Workflow,
+    is_halted: impl Fn(&String) -> bool,
+    expected: ExpectedStop,
+) {
+    let is_under_way = |step: &Step| {
+        step.live_run().is_some()
+            && step.state() != StepState::WaitingTime
+            && step.spec.activities().any(&is_halted)
+    };
+    for id in workflow.select(is_under_way) {
+        if let Some(run) = workflow.edit(id).run_mut() {
+            run.expected_stop = Some(expected);
+        }
+    }
+}
+
+/// A task of this capability has completed. If it is a stop, what it stops is over, for `reason`.
 pub fn note_completed(
     all: &mut Workflows,
     completed: &Capability,
     task: &Task,
+    reason: &Reason,
     env: &mut Environment,
 ) {
     let Some(stopped) = &completed.stops else { return };
@@ -77,7 +95,7 @@ pub fn note_completed(
             let step = &workflow[id];
             match step.left_running.iter().find(|left| left.activity == *stopped) {
                 Some(left) if evidence::stop_came_after(task, left, step) => {
-                    forget_for_step(workflow, id, stopped);
+                    end(workflow, id, stopped, Some(reason.clone()));
                 }
                 Some(_) => is_in_doubt = true,
                 None => {}
@@ -88,7 +106,7 @@ pub fn note_completed(
         }
     }
     if is_in_doubt {
-        env.device.ask(CallArgs::GetPlanningContext {}, Purpose::Context, env.clock.now);
+        env.device.ask_for_context(env.clock.now);
     }
 }
 

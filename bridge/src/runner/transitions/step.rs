@@ -2,12 +2,17 @@
 
 use std::mem;
 
-use crate::contract::{Evidence, Fields};
+use crate::contract::{Evidence, Fields, limits};
+use crate::events::Projection;
+use crate::json_text::JsonText;
 use crate::runner::model::{
     AfterStop, Cause, News, Reason, Remains, RunStatus, StepEvent, StepId, StepNews, StepOutcome,
     StepPhase, Stop, Workflow,
 };
 use crate::time::BootMs;
+
+/// However much a workflow keeps already, later steps can read this much of a result.
+const LEAST_RESULT_BYTES: usize = 256;
 
 pub fn tell(workflow: &mut Workflow, id: StepId, event: StepEvent) {
     let step = &workflow[id];
@@ -104,13 +109,16 @@ pub fn block(workflow: &mut Workflow, id: StepId, cause: Cause, now: BootMs) {
 pub fn complete(
     workflow: &mut Workflow,
     id: StepId,
-    (result, evidence): (Fields, Evidence),
+    (result, evidence): (Projection, Evidence),
     remains: Remains,
     now: BootMs,
 ) {
     // A cloud step keeps the result that the cloud gave it.
-    if workflow[id].result.is_null() {
-        workflow.edit(id).result = result.clone().into();
+    if workflow[id].result.is_none() {
+        let kept: usize =
+            workflow.steps().filter_map(|(_, step)| step.result.as_ref()).map(JsonText::len).sum();
+        let room = limits::WORKFLOW_RESULT_BYTES.saturating_sub(kept).max(LEAST_RESULT_BYTES);
+        workflow.edit(id).result = Some(JsonText::of(&result.clone().cut_to(room).fields));
     }
     set_done(workflow, id, StepOutcome::Completed, remains, now);
     tell(workflow, id, StepEvent::Completed { result, evidence });
@@ -139,6 +147,18 @@ pub fn end_stopped(
 ) {
     set_done(workflow, id, outcome, remains, now);
     tell_outcome(workflow, id, Fields::new(), stop_confirmed);
+}
+
+/// Its task has completed, and has not proved the step.
+pub fn fail_unproved(
+    workflow: &mut Workflow,
+    id: StepId,
+    cause: Cause,
+    remains: Remains,
+    now: BootMs,
+) {
+    set_done(workflow, id, StepOutcome::Failed(cause.reason), remains, now);
+    tell_outcome(workflow, id, cause.params, None);
 }
 
 fn set_done(

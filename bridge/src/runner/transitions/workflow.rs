@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{activity, step};
-use crate::admission::{Speaker, StepSpec};
 use crate::contract::{StepStatus, limits};
 use crate::runner::environment::Environment;
 use crate::runner::model::{
-    AfterStop, Closing, Ending, Hold, News, Open, Outcome, Reason, Step, StepEvent, StepId,
-    Suspension, Workflow, WorkflowKey, WorkflowPhase, Workflows,
+    AfterStop, Closing, Ending, ExpectedStop, Halt, Hold, News, Open, Outcome, Reason, Step,
+    StepEvent, StepId, Suspension, Workflow, WorkflowKey, WorkflowPhase, Workflows,
 };
 use crate::runner::rules::stop::{self, Consequence};
 
@@ -37,6 +36,8 @@ pub fn cancel(workflow: &mut Workflow, reason: Reason, env: &Environment) {
 /// Time has passed unwatched, so going on now could surprise someone.
 pub fn interrupt(workflow: &mut Workflow, env: &Environment) {
     match workflow.phase() {
+        // It never goes on by itself, and stays resumable.
+        WorkflowPhase::Open(Open { paused_at: Some(_), .. }) => {}
         WorkflowPhase::Open(_) => hold(workflow, Reason::Interrupted, env),
         WorkflowPhase::Ending(Ending { compensate: true, .. }) => {
             cancel(workflow, Reason::Interrupted, env);
@@ -98,20 +99,26 @@ pub fn step_statuses(workflow: &Workflow) -> Vec<StepStatus> {
     listed.into_iter().rev().map(status).collect()
 }
 
-/// A step that stops an activity first ends the plans that rest on it.
-pub fn make_way_for_stop(
-    all: &mut Workflows,
-    stop: &StepSpec,
-    speaker: &Speaker,
-    spared: Option<&WorkflowKey>,
+/// Applies what a stop means for this workflow.
+pub fn bear_halt(
+    workflow: &mut Workflow,
+    halt: &Halt,
+    consequence: Consequence,
     env: &Environment,
 ) {
-    for workflow in all.all_but(spared) {
-        let consequence = stop::of_stop_step(stop, speaker, workflow, &env.catalog);
-        if consequence == Consequence::HoldGuard {
-            suspend_guard(workflow, stop);
-        }
-        bear(workflow, consequence, env);
+    if consequence == Consequence::HoldGuard {
+        suspend_guard(workflow, halt);
+    }
+    bear(workflow, consequence, env);
+}
+
+/// Opens a finished workflow again, for the activity that it left running.
+pub fn reopen(workflow: &mut Workflow) {
+    if let WorkflowPhase::Closed(outcome) = *workflow.phase() {
+        // Only the want of a decision ends a workflow and leaves its activity running.
+        let closes_as =
+            (outcome != Outcome::Completed).then_some((outcome, Reason::DecisionTimeout));
+        workflow.set_phase(WorkflowPhase::Open(Open { closes_as, ..Open::default() }));
     }
 }
 
@@ -134,20 +141,20 @@ pub fn bear(workflow: &mut Workflow, consequence: Consequence, env: &Environment
         }
         Consequence::HoldGuard => {
             if *workflow.phase() == WorkflowPhase::Closed(Outcome::Completed) {
-                workflow.set_phase(WorkflowPhase::Open(Open::default()));
+                reopen(workflow);
             }
             if workflow.is_open() && workflow.hold_reason() != Some(&Reason::SafetyStop) {
                 set_hold(workflow, Reason::SafetyStop, env);
+                workflow.save_urgently();
             }
         }
     }
 }
 
 /// The stranger's stop itself pauses the guard, so the bridge owes it a resume.
-fn suspend_guard(workflow: &mut Workflow, stop: &StepSpec) {
-    let halted: Vec<_> = stop.halts().cloned().collect();
-    activity::expect_stop(workflow, &halted);
-    let is_halted = |step: &Step| halted.iter().any(|activity| step.leaves_running(activity));
+fn suspend_guard(workflow: &mut Workflow, halt: &Halt) {
+    activity::expect_stop(workflow, |activity| halt.covers(activity), ExpectedStop::ByStep);
+    let is_halted = |step: &Step| step.left_running.iter().any(|left| halt.covers(&left.activity));
     for id in workflow.select(|step| step.suspension == Suspension::None && is_halted(step)) {
         workflow.edit(id).suspension = Suspension::Suspended;
     }

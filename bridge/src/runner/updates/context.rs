@@ -3,19 +3,20 @@
 use serde_json::Value;
 
 use super::Audience;
+use super::button::{self, ButtonReading};
 use crate::context::{Context, SignalState};
 use crate::contract::Fields;
 use crate::dialect::Reply;
 use crate::runner::environment::{Environment, Urgency};
-use crate::runner::model::{CallId, Change, Workflow};
+use crate::runner::model::{CallId, Claim, LeftRunning, Reason, Workflows};
 use crate::runner::rules::evidence;
 use crate::runner::transitions;
-use crate::time::WallMs;
+use crate::time::BootMs;
 
 /// What earlier contexts said. It is stored, so that a restart takes nothing old for news.
 pub struct ContextWatch {
     pub signals: SignalState,
-    pub last_user_stop: Option<WallMs>,
+    pub button: Option<ButtonReading>,
 }
 
 impl ContextWatch {
@@ -26,16 +27,29 @@ impl ContextWatch {
         if let Reply::Ok(Value::Object(raw)) = reply {
             return self.take(&raw, Some(call), to);
         }
-        to.env.device.set_context(None, Some(call));
+        if matches!(reply, Reply::Lost) && to.env.device.has_given_context() {
+            // It may have told of the stop button, so whatever waits for it asks again.
+            to.env.device.distrust_context();
+            if !to.env.device.is_ready() {
+                to.env.device.ask_for_context(to.env.clock.now);
+            }
+        } else {
+            to.env.device.set_context(None, Some(call));
+        }
         to.workflows.wake_waiting();
     }
 
     /// `answers` is absent for a push.
     pub fn take(&mut self, raw: &Fields, answers: Option<CallId>, to: &mut Audience<'_>) {
         let now = to.env.clock.now;
-        to.env.device.set_context(Some(Context::new(&to.env.catalog, raw, now)), answers);
+        let was_pushed_to = to.env.device.pushes_context();
+        to.env
+            .device
+            .set_context(Some(Context::new(&to.env.catalog, raw, now, to.env.clock.wall)), answers);
         // First, since the same context may show that the button has ended an activity.
-        if let Some(press) = self.new_button_press(to.env) {
+        let press = button::read(&mut self.button, was_pushed_to, to.env);
+        let is_button = press.is_some();
+        if let Some(press) = press {
             to.commands.stop_at_once(press, to.workflows, to.env);
         }
         let before = self.signals.clone();
@@ -45,40 +59,46 @@ impl ContextWatch {
         if self.signals != before {
             to.env.writes.want(Urgency::Lazy, now);
         }
-        for workflow in &mut to.workflows.live {
-            follow_activities(workflow, answers, to.env);
-        }
+        follow_activities(to.workflows, answers, is_button, to.env);
         to.workflows.wake_waiting();
-    }
-
-    fn new_button_press(&mut self, env: &mut Environment) -> Option<Change> {
-        let reported = env.device.context().value("task_manager.last_user_stop_ms", env.clock.now);
-        let pressed_at = WallMs(reported?.as_u64()?);
-        let before = self.last_user_stop.replace(pressed_at);
-        if before == Some(pressed_at) {
-            return None;
-        }
-        env.writes.want(Urgency::Lazy, env.clock.now);
-        if before.is_none() || pressed_at == WallMs(0) {
-            return None;
-        }
-        let pressed_at = env.clock.place(pressed_at).min(env.clock.now);
-        let is_seen_at_once = env.device.pushes_context()
-            && env.device.connected_at().is_some_and(|connected_at| connected_at < pressed_at);
-        Some(Change::StopButton { asked_before: (!is_seen_at_once).then_some(pressed_at) })
     }
 }
 
-fn follow_activities(workflow: &mut Workflow, answers: Option<CallId>, env: &Environment) {
-    for id in workflow.select(|step| !step.left_running.is_empty()) {
-        for left in workflow[id].left_running.clone() {
-            if evidence::context_shows_end(&left, answers, env) {
-                transitions::activity::forget(workflow, &left.activity);
-            } else if !left.was_seen && evidence::is_running(&left.activity, env) == Some(true) {
-                for same in &mut workflow.edit(id).left_running {
-                    same.was_seen |= same.activity == left.activity;
+fn follow_activities(
+    all: &mut Workflows,
+    answers: Option<CallId>,
+    is_button: bool,
+    env: &Environment,
+) {
+    for at in 0..all.live.len() {
+        for id in all.live[at].select(|step| !step.left_running.is_empty()) {
+            for left in all.live[at][id].left_running.clone() {
+                if evidence::context_shows_end(&left, answers, env) {
+                    let by_button = is_button.then_some(Reason::CancelledOnDevice);
+                    let reason = by_button.or_else(|| evidence::why_ended(&left.activity, all));
+                    transitions::activity::end(&mut all.live[at], id, &left.activity, reason);
+                } else if !left.was_seen && evidence::is_running(&left.activity, env) == Some(true)
+                {
+                    for same in &mut all.live[at].edit(id).left_running {
+                        same.was_seen |= same.activity == left.activity;
+                    }
                 }
             }
         }
     }
+}
+
+/// When to ask for a context. A DeviceAgent that pushes none is asked while anything runs. One that
+/// does is asked only about an activity that its pushes do not show.
+pub fn context_poll_at(all: &Workflows, is_busy: bool, env: &Environment) -> Option<BootMs> {
+    let is_polled = !env.device.pushes_context();
+    let is_in_doubt = |left: &LeftRunning| {
+        let can_show =
+            env.catalog.activity(&left.activity).is_some_and(|controls| controls.running.is_some());
+        can_show && (is_polled || evidence::is_running(&left.activity, env) != Some(true))
+    };
+    let mut leaving = all.live.iter().filter(|workflow| workflow.body().claim != Claim::None);
+    let is_needed = (is_polled && is_busy)
+        || leaving.any(|workflow| workflow.any(|step| step.left_running.iter().any(is_in_doubt)));
+    is_needed.then_some(env.device.context_asked_at()? + env.config.status_poll_ms)
 }

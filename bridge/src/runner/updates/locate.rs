@@ -20,7 +20,7 @@ pub fn locate(all: &Workflows, ids: &TaskIds) -> Option<Place> {
         return steps
             .find_map(|(id, step)| Some(Place { workflow, step: id, slot: slot_of(step, ids)? }));
     };
-    let (key, step) = RequestId::owner_of(request_id)?;
+    let (key, step, _) = RequestId::owner_of(request_id)?;
     let workflow = all.live.iter().position(|workflow| workflow.head().key.0 == key)?;
     let found = &all.live[workflow];
     if ids.cloud_workflow_id.as_ref().is_some_and(|id| *id != found.head().id) {

@@ -1,26 +1,37 @@
 //! What DeviceAgent says, taken into the facts. Events, replies, polls and recovery all reach a
 //! step as one kind of update, so recovery is no second code path.
 
+mod button;
 mod context;
 mod locate;
 mod orphans;
+mod other_apps;
 mod task;
+mod unrecorded;
 
+pub use self::button::ButtonReading;
 use self::context::ContextWatch;
+pub use self::context::context_poll_at;
 use self::locate::locate;
 use self::orphans::OrphanTasks;
+use self::other_apps::{Deed, OtherApps, TaskDigest};
 use super::commands::Commands;
 use super::environment::{Environment, Purpose};
-use super::model::{CallId, Contact, ContactState, HelperPhase, Poll, RequestId, Step, Workflows};
+use super::model::{
+    CallId, Change, Contact, ContactState, Halt, HelperPhase, Poll, RequestId, Step, Workflows,
+};
+use super::transitions;
 use super::uplink::Uplink;
 use crate::context::SignalState;
 use crate::contract::{DeviceEvent, DeviceLine, DropReason, TaskIds};
 use crate::dialect::{self, Reply, StatusAnswer, TaskUpdate};
-use crate::time::WallMs;
 
 pub struct Listener {
     orphan_tasks: OrphanTasks,
+    other_apps: OtherApps,
     context: ContextWatch,
+    /// The store has been set beside a list of DeviceAgent's tasks.
+    has_checked_store: bool,
 }
 
 /// Everything that DeviceAgent's news may concern.
@@ -31,20 +42,32 @@ pub struct Audience<'a> {
     pub env: &'a mut Environment,
 }
 
+/// What the listener remembers across restarts.
+#[derive(Default)]
+pub struct Heard {
+    pub signals: SignalState,
+    pub button: Option<ButtonReading>,
+    /// Absent if they have not been stored yet, or need not be again.
+    pub stop_tasks: Option<Vec<TaskDigest>>,
+}
+
 impl Listener {
-    pub fn new(signals: SignalState, last_user_stop: Option<WallMs>) -> Self {
+    pub fn new(heard: Heard) -> Self {
         Self {
             orphan_tasks: OrphanTasks::default(),
-            context: ContextWatch { signals, last_user_stop },
+            other_apps: OtherApps::new(heard.stop_tasks),
+            context: ContextWatch { signals: heard.signals, button: heard.button },
+            has_checked_store: false,
         }
     }
 
-    pub fn signals(&self) -> &SignalState {
-        &self.context.signals
-    }
-
-    pub fn last_user_stop(&self) -> Option<WallMs> {
-        self.context.last_user_stop
+    pub fn take_heard(&mut self) -> Heard {
+        let ContextWatch { signals, button } = &self.context;
+        Heard {
+            signals: signals.clone(),
+            button: *button,
+            stop_tasks: self.other_apps.take_unsaved(),
+        }
     }
 
     pub fn take_line(&mut self, line: DeviceLine, to: &mut Audience<'_>) {
@@ -96,11 +119,37 @@ impl Listener {
         answers: Option<CallId>,
         to: &mut Audience<'_>,
     ) -> Option<DropReason> {
+        let deed = self.other_apps.take_update(update, to.env);
         let Some(place) = locate(to.workflows, &update.ids) else {
-            return Some(self.orphan_tasks.take_update(update, to.env));
+            if let Some(deed) = deed {
+                self.take_deed(deed, answers.is_some(), to);
+            }
+            if task::end_activity_of_finished_step(to.workflows, update, to.env) {
+                return None;
+            }
+            return Some(self.orphan_tasks.take_update(update, to.workflows, to.env));
         };
         self.orphan_tasks.note_if_ended(update);
         task::apply_task_update(to.workflows, place, update, answers, to.env).err()
+    }
+
+    fn take_deed(&mut self, deed: Deed, is_listed: bool, to: &mut Audience<'_>) {
+        match deed {
+            Deed::Stop(capability) => {
+                // A connection's first list tells of the time before it.
+                let is_earlier = is_listed && !to.env.device.has_listed();
+                let asked_before = if is_earlier { to.env.device.connected_at() } else { None };
+                let stop = Change::OtherAppsStop { halt: Halt::by([&*capability]), asked_before };
+                to.commands.stop_at_once(stop, to.workflows, to.env);
+            }
+            Deed::UnrecordedStop if !self.has_checked_store => {
+                unrecorded::hold_all(to.workflows, to.env)
+            }
+            Deed::UnrecordedStop => {}
+            Deed::Start { activity } => {
+                transitions::activity::end_everywhere(to.workflows, &activity, None)
+            }
+        }
     }
 
     fn take_reply(&mut self, call: CallId, purpose: Purpose, reply: Reply, to: &mut Audience<'_>) {
@@ -172,11 +221,19 @@ impl Listener {
             let config = &to.env.config;
             let is_idle = to.workflows.live.is_empty();
             let pause_ms = if is_idle { config.status_poll_ms } else { config.call_timeout_ms };
-            return to.env.device.want_task_list(to.env.clock.now + pause_ms);
+            to.env.device.want_task_list(to.env.clock.now + pause_ms);
+            to.env.device.note_listed();
+            return to.workflows.wake_waiting();
         };
+        if !self.has_checked_store {
+            unrecorded::adopt_tasks(&updates, to.workflows, to.env);
+        }
         for update in &updates {
             self.take_update(update, Some(call), to);
         }
+        self.other_apps.end_list(&updates, !to.env.device.has_listed());
+        self.has_checked_store = true;
+        to.env.device.note_listed();
         change_every_contact(to.workflows, |contact| {
             if contact.state == ContactState::Lost && contact.fresh_from <= call {
                 contact.state = ContactState::Missing;

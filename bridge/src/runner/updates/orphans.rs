@@ -3,10 +3,11 @@
 
 use std::collections::VecDeque;
 
+use crate::admission::Mode;
 use crate::contract::{CallArgs, DropReason};
 use crate::dialect::TaskUpdate;
 use crate::runner::environment::{Environment, Priority, Purpose};
-use crate::runner::model::{RequestId, RequestKind};
+use crate::runner::model::{RequestId, RequestKind, Workflows};
 use crate::time::BootMs;
 
 const REMEMBERED_TASKS: usize = 512;
@@ -29,12 +30,21 @@ impl OrphanTasks {
     }
 
     /// For an update that is about no step's task. Gives why the cloud hears nothing of it.
-    pub fn take_update(&mut self, update: &TaskUpdate, env: &mut Environment) -> DropReason {
+    pub fn take_update(
+        &mut self,
+        update: &TaskUpdate,
+        all: &Workflows,
+        env: &mut Environment,
+    ) -> DropReason {
         let Some(request_id) = &update.ids.request_id else { return DropReason::OtherApp };
         let cancel: fn(String) -> CallArgs = match RequestId::kind_of(request_id) {
             None => return DropReason::OtherApp,
             Some(RequestKind::Harmless) => return DropReason::BridgeTask,
             Some(_) if self.ended.contains(request_id) => return DropReason::AfterEnd,
+            // It may be another bridge's, which this one only watches.
+            Some(_) if env.config.mode == Mode::Shadow && !is_of_live_workflow(request_id, all) => {
+                return DropReason::OtherApp;
+            }
             Some(RequestKind::Task) => |task_id| CallArgs::CancelTask { task_id },
             Some(RequestKind::Native) => |task_id| CallArgs::CancelWorkflow { task_id },
         };
@@ -46,12 +56,17 @@ impl OrphanTasks {
         } else if !is_being_cancelled && let Some(task_id) = update.ids.task_id.clone() {
             remember(&mut self.cancelled, (request_id.clone(), now));
             let purpose = Purpose::Cancel(update.ids.clone());
-            env.device.calls.make(cancel(task_id), purpose, Priority::Stop, now);
+            env.device.calls.make(cancel(task_id), purpose, Priority::Stop);
             // Looking again shows whether the cancel took.
             env.device.want_task_list(now + env.config.status_poll_ms);
         }
         DropReason::AfterEnd
     }
+}
+
+fn is_of_live_workflow(request_id: &str, all: &Workflows) -> bool {
+    let key = RequestId::owner_of(request_id).map(|(key, ..)| key);
+    all.live.iter().any(|workflow| Some(workflow.head().key.0.as_str()) == key)
 }
 
 fn remember<T>(list: &mut VecDeque<T>, item: T) {

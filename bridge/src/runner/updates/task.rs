@@ -1,12 +1,13 @@
 //! What an update of a task does to its step. `rules::evidence` says what the update proves.
 
 use super::locate::Place;
+use crate::admission::Op;
 use crate::contract::{DropReason, EventName, Fields, TaskState, limits};
 use crate::dialect::{Progress, TaskNews, TaskUpdate};
 use crate::runner::environment::Environment;
 use crate::runner::model::{
-    CallId, Claim, ContactState, HelperPhase, Poll, Reason, Remains, Role, RunStatus, StepEvent,
-    StepId, StepOutcome, TaskSlot, Workflow, Workflows, imminent_steps,
+    AfterStop, CallId, Claim, ContactState, HelperPhase, Poll, Reason, Remains, RequestId, Role,
+    RunStatus, StepEvent, StepId, StepOutcome, TaskSlot, Workflow, Workflows, imminent_steps,
 };
 use crate::runner::rules::authority;
 use crate::runner::rules::evidence::{self, TaskEnd};
@@ -112,12 +113,22 @@ fn end_helper(
     let (role, state) = (helper.role, update.news.state());
     let Some(task) = helper.open_task().cloned() else { return };
     match env.catalog.capability(&helper.capability).cloned() {
+        // A stop method that says that the robot was not seen to stop has not confirmed the stop.
+        Some(capability)
+            if state == TaskState::Completed
+                && role != Role::Clear
+                && evidence::check_result(&Op::bare(&capability), false, &update.result, env)
+                    .is_err() =>
+        {
+            helper.phase = HelperPhase::Failed { task, reason: Reason::EvidenceMismatch };
+        }
         Some(capability) if state == TaskState::Completed => {
-            let result = update.result.fields(&capability.results, HELPER_RESULT_BYTES).into();
+            let result =
+                update.result.fields(&capability.results, HELPER_RESULT_BYTES).fields.into();
             let evidence = evidence::proof(capability.evidence, &update.result);
             helper.phase = HelperPhase::Completed { task: task.clone(), result, evidence };
-            if role == Role::Clear {
-                activity::note_completed(all, &capability, &task, env);
+            if role == Role::Clear && update.result.was_physically_observed() != Some(false) {
+                activity::note_completed(all, &capability, &task, &Reason::StoppedByPlan, env);
             }
         }
         _ => {
@@ -166,6 +177,9 @@ fn follow_task(
     if let TaskNews::Progress(progress) = &update.news
         && !workflow[id].is_done()
     {
+        if stop_if_native_step_went_wrong(workflow, id, progress, update, env) {
+            return Ok(());
+        }
         outcome = outcome.or(report_progress(workflow, id, progress, update));
     }
     if is_first_start {
@@ -196,11 +210,74 @@ fn note_first_start(all: &mut Workflows, place: Place, env: &Environment) {
             for id in workflow.select(|step| step.leaves_running(started)) {
                 // A task that was first heard of at its end keeps what it has just left running.
                 if !(at == place.workflow && id == place.step && workflow[id].is_done()) {
-                    activity::forget_for_step(workflow, id, started);
+                    activity::end(workflow, id, started, Some(Reason::Superseded));
                 }
             }
         }
     }
+}
+
+/// DeviceAgent would go on with the rest of the native workflow, so the bridge stops it.
+fn stop_if_native_step_went_wrong(
+    workflow: &mut Workflow,
+    id: StepId,
+    progress: &Progress,
+    update: &TaskUpdate,
+    env: &Environment,
+) -> bool {
+    let Progress::NativeStepCompleted(Some(said)) = progress else { return false };
+    let step = &workflow[id];
+    let Some(native) = step.spec.natives().iter().find(|native| native.id == *said) else {
+        return false;
+    };
+    let is_ours =
+        step.stop().is_some() || step.run().is_some_and(|run| run.expected_stop.is_some());
+    if native.op.capability.activity.is_some()
+        && evidence::says_it_was_stopped(&step.spec, &update.result, env)
+    {
+        if !is_ours {
+            transitions::workflow::cancel(workflow, Reason::CancelledOnDevice, env);
+        }
+        return true;
+    }
+    let may_only_start = native.op.lasting_activity().is_some();
+    let Err(cause) = evidence::check_result(&native.op, may_only_start, &update.result, env) else {
+        return false;
+    };
+    transitions::step::request_stop(workflow, id, AfterStop::Fail(cause.reason), env.clock.now);
+    true
+}
+
+/// DeviceAgent may tell of an activity's bad end with another event of the task that started it.
+pub fn end_activity_of_finished_step(
+    all: &mut Workflows,
+    update: &TaskUpdate,
+    env: &Environment,
+) -> bool {
+    let reason = match update.news {
+        TaskNews::Became(TaskState::Failed) => Reason::from_device(update.reason_code.as_ref()),
+        TaskNews::Became(TaskState::Cancelled) => Reason::CancelledOnDevice,
+        _ => return false,
+    };
+    let Some((key, id, _)) = update.ids.request_id.as_deref().and_then(RequestId::owner_of) else {
+        return false;
+    };
+    let Some(workflow) = all.live.iter_mut().find(|workflow| workflow.head().key.0 == key) else {
+        return false;
+    };
+    let Some(step) = workflow.step(id).filter(|step| step.is_completed() && step.stop().is_none())
+    else {
+        return false;
+    };
+    let Some(left) = step.left_running.first().cloned() else { return false };
+    if step.task_id().is_none() || step.task_id() != update.ids.task_id.as_ref() {
+        return false;
+    }
+    activity::end(workflow, id, &left.activity, Some(reason.clone()));
+    if reason == Reason::CancelledOnDevice && workflow.is_open() {
+        transitions::workflow::cancel(workflow, reason, env);
+    }
+    true
 }
 
 /// Only a declared stage or a known native step is reported, and each only once.
@@ -259,8 +336,8 @@ fn end_task(
     let (workflow, id, now) = (&mut all.live[place.workflow], place.step, env.clock.now);
     let step = &workflow[id];
     let Some(run) = step.run() else { return };
-    let end = evidence::task_end(workflow, step, run, update.news.state());
-    let left_running = evidence::left_running_at_end(step, run, &update.news, env);
+    let end = evidence::task_end(workflow, step, run, update, env);
+    let left_running = evidence::left_running_at_end(step, run, update, env);
     activity::leave_running(workflow, id, left_running, env);
     if workflow[id].stop().is_some() {
         transitions::step::set_status(workflow, id, RunStatus::Ended, Fields::new(), now);
@@ -301,19 +378,17 @@ fn complete(
         Some(stop) if keeps_stopping => Remains::Stopping(stop.clone()),
         _ => Remains::Nothing,
     };
-    let proof = match evidence::completion(step, &update.result, env) {
+    let proof = match evidence::completion(workflow, step, &update.result, env) {
         Ok(proof) => proof,
-        Err(reason) => {
-            let outcome = StepOutcome::Failed(reason);
-            return transitions::step::end_stopped(workflow, id, outcome, None, remains, now);
-        }
+        Err(cause) => return transitions::step::fail_unproved(workflow, id, cause, remains, now),
     };
     let spec = step.spec.clone();
     let is_first_start = !step.history.has_started && !keeps_stopping;
+    let why_stopped = evidence::why_stopped_by(step);
     let ended_unwatched = evidence::ended_unwatched(step, silent_since, env);
     transitions::step::complete(workflow, id, proof, remains, now);
     for capability in spec.capabilities() {
-        activity::note_completed(all, capability, &task, env);
+        activity::note_completed(all, capability, &task, &why_stopped, env);
     }
     if is_first_start {
         note_first_start(all, place, env);

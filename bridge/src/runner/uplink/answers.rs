@@ -118,7 +118,7 @@ impl Answers {
                 if device.is_connected()
                     && !device.calls.is_asking(&Purpose::Queues, CallId::default())
                 {
-                    device.ask(CallArgs::GetQueueStatus {}, Purpose::Queues, now);
+                    device.ask(CallArgs::GetQueueStatus {}, Purpose::Queues);
                 }
             }
             _ => {}
@@ -178,7 +178,7 @@ impl Answers {
             contract_version: CONTRACT_VERSION.to_owned(),
             bridge_version: env!("CARGO_PKG_VERSION").to_owned(),
             capabilities: offered.clone(),
-            workflows: all.unfinished().map(report::status).collect(),
+            workflows: all.listed().map(report::status).collect(),
             state_lost: self.state_loss != StateLoss::None,
         }));
         self.link = Link::Up { offered, owed_context };
@@ -200,7 +200,7 @@ impl Answers {
             let mut report = StatusReport {
                 request_id,
                 queues: queues.clone(),
-                workflows: all.unfinished().map(report::status_with_steps).collect(),
+                workflows: all.listed().map(report::status_with_steps).collect(),
                 truncated: false,
                 dropped_events: history.drop_counts.clone(),
             };
@@ -231,7 +231,7 @@ fn offers(env: &Environment) -> Vec<CapabilityOffer> {
         CapabilityOffer {
             name: capability.name.clone(),
             method: capability.device_method.clone(),
-            cancellable: controls.is_some_and(|controls| has(&controls.stop)),
+            cancellable: controls.and_then(|controls| controls.stop.as_ref()).is_some_and(has),
             pausable: catalog.is_pausable(capability)
                 && controls.is_some_and(|controls| controls.pause.iter().all(has)),
             side_effect: !capability.effect.is_read(),

@@ -15,8 +15,8 @@ use super::environment::{Environment, Urgency};
 use super::model::{News, Workflow, Workflows};
 use super::{Outgoing, Output};
 use crate::contract::{
-    DeviceSignal, DropReason, Evidence, Receipt, ReceiptStatus, Rejection, Signal, TaskEvent,
-    TaskIds, Upstream,
+    DeviceSignal, DropReason, EventName, Evidence, Receipt, ReceiptStatus, Rejection, Signal,
+    TaskEvent, TaskIds, Upstream, WorkflowState,
 };
 use crate::store::Storage;
 
@@ -27,13 +27,16 @@ pub struct Uplink {
     hand_over_receipts: Vec<Output>,
 }
 
-/// Where a command came from, and the ids that its receipt echoes.
+/// Where a command came from, and what its receipt says besides the verdict.
 #[derive(Clone, Default)]
 pub struct Origin {
     /// Set for a command that was handed over, not sent on the link.
     pub ticket: Option<u64>,
     pub request_id: Option<String>,
     pub workflow_id: Option<String>,
+    pub ignored_fields: Vec<String>,
+    /// A stop in it has taken effect.
+    pub has_stopped: bool,
 }
 
 impl Uplink {
@@ -71,8 +74,11 @@ impl Uplink {
         self.outbox.end_commit(&env.writes);
     }
 
-    pub fn accept(&mut self, origin: Origin, status: ReceiptStatus) {
-        let receipt = report::receipt(&origin, status);
+    /// `waits_on` is the workflow, if the command gave it something to start.
+    pub fn accept(&mut self, origin: Origin, status: ReceiptStatus, waits_on: Option<&Workflow>) {
+        let mut receipt = report::receipt(&origin, status);
+        let state = waits_on.map(|workflow| report::status(workflow).state);
+        receipt.workflow_state = state.filter(|state| *state != WorkflowState::Running);
         self.send_receipt(origin, receipt);
     }
 
@@ -109,7 +115,7 @@ impl Uplink {
                     News::Transition { step: None, from, to } => {
                         log::info!("workflow {:?}: {from} -> {to}", workflow.head().id);
                     }
-                    News::Stopping => drop(env.writes.want(Urgency::Now, env.clock.now)),
+                    News::Stopping => env.writes.want_for_stop(env.clock.now),
                     News::Step { step, is_about_stop } => {
                         let event = report::step_event(workflow, step, env);
                         let ends_session = event.name.ends_step()
@@ -140,7 +146,10 @@ impl Uplink {
         env: &mut Environment,
     ) {
         let wall_ms = env.clock.wall.0;
-        if self.outbox.has_backlog() && !event.name.ends_step() && !event.name.ends_workflow() {
+        let is_an_end = event.name.ends_step()
+            || event.name.ends_workflow()
+            || event.name == EventName::ActivityEnded;
+        if self.outbox.has_backlog() && !is_an_end && !event.requires_cloud_decision {
             let ids = TaskIds { cloud_step_id: event.cloud_step_id, ..TaskIds::default() };
             return self.history.dropped(
                 &event.name.to_string(),
@@ -155,7 +164,9 @@ impl Uplink {
         event.ts_ms = wall_ms;
         event.event_fingerprint = self.outbox.next_fingerprint();
         event.cloud_workflow_id.clone_from(&head.id);
-        event.plan_id = event.plan_id.or_else(|| head.plan_ids.last().cloned());
+        if event.cloud_step_id.is_none() {
+            event.plan_id = head.plan_ids.last().cloned();
+        }
         event.experience_id = event.experience_id.or_else(|| head.experience_id.clone());
         self.history.sent(&event);
         // A step's end waits too: the next step's intent, or the workflow's end, will hurry it.

@@ -32,7 +32,8 @@ pub fn step_event(workflow: &Workflow, news: StepNews, env: &Environment) -> Tas
         StepEvent::Stage(stage) => TaskEvent { stage: Some(stage), ..named(EventName::Progress) },
         StepEvent::NativeStepStarted(place) => native(EventName::WorkflowStepStarted, place),
         StepEvent::NativeStepCompleted { place, result, evidence } => TaskEvent {
-            result: Some(result),
+            result: Some(result.fields),
+            truncated: result.is_truncated,
             evidence: Some(evidence),
             ..native(EventName::WorkflowStepCompleted, place)
         },
@@ -40,10 +41,15 @@ pub fn step_event(workflow: &Workflow, news: StepNews, env: &Environment) -> Tas
         StepEvent::Resumed => named(EventName::Resumed),
         StepEvent::Blocked(cause) => explained(EventName::Blocked, cause),
         StepEvent::Completed { result, evidence } => TaskEvent {
-            result: Some(result),
+            result: Some(result.fields),
+            truncated: result.is_truncated,
             evidence: Some(evidence),
             ..named(EventName::Completed)
         },
+        StepEvent::ActivityEnded(Some(reason)) => {
+            explained(EventName::ActivityEnded, reason.into())
+        }
+        StepEvent::ActivityEnded(None) => named(EventName::ActivityEnded),
         StepEvent::Skipped(cause) => explained(EventName::Skipped, cause),
         StepEvent::Failed { cause, stop_confirmed } => {
             TaskEvent { stop_confirmed, ..explained(EventName::Failed, cause) }
@@ -115,6 +121,9 @@ pub fn receipt(origin: &Origin, status: ReceiptStatus) -> Box<Receipt> {
         reason_code: None,
         detail: None,
         failure_reason: None,
+        stop_applied: status == ReceiptStatus::Rejected && origin.has_stopped,
+        workflow_state: None,
+        ignored_fields: origin.ignored_fields.clone(),
     })
 }
 

@@ -56,7 +56,9 @@ impl Step {
         if event.opened_by.is_some() {
             self.opened_by.clone_from(&event.opened_by);
         }
-        if self.latest.as_ref().is_none_or(|latest| latest.seq < event.seq) {
+        // An activity ends after its step has, and changes nothing about how the step ended.
+        let is_about_step = event.name != EventName::ActivityEnded;
+        if is_about_step && self.latest.as_ref().is_none_or(|latest| latest.seq < event.seq) {
             self.latest = Some(event.clone());
         }
     }

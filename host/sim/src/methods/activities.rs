@@ -43,7 +43,14 @@ impl Simulator {
             }
             return Err(Failure::policy(&["security_running"]));
         }
-        let Plan { activity, phases, result } = self.plan(action)?;
+        let is_own_move = matches!(action, Action::SetMoveTo { position } if position != STATION_NAME)
+            && self.tasks.live.get(&key).is_some_and(|task| task.parent.is_none());
+        let stray = self
+            .faults
+            .stray_next
+            .take_if(|_| is_own_move)
+            .map(|position| Action::SetMoveTo { position });
+        let Plan { activity, phases, result } = self.plan(stray.as_ref().unwrap_or(action))?;
         let goes_home = matches!(phases[..], [Phase::Go(Place::Station)]);
         if self.body.battery <= CRITICAL_PERCENT && !goes_home {
             return Err(self.low_battery());
@@ -184,7 +191,7 @@ impl Simulator {
             }
             if nth == 0 {
                 phases.push(Phase::Stage("cleaning.started"));
-                if clean.until == Until::Started {
+                if clean.until == Until::Started || self.faults.ignore_until {
                     phases.push(Phase::Release(physical("started")));
                 }
             }

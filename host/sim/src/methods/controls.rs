@@ -66,7 +66,8 @@ impl Simulator {
 
     /// The button on the robot, which no fault disables.
     pub(crate) fn press_stop(&mut self) {
-        self.panel.last_user_stop_ms = self.clock.wall().max(self.panel.last_user_stop_ms + 1);
+        let is_new = |at: &u64| Some(*at) != self.panel.last_user_stop_ms;
+        self.panel.last_user_stop_ms = (self.clock.wall()..).find(is_new);
         self.end_job(Ending::Cancelled, Cause::StopButton);
         for key in
             self.tasks.keys_where(|task| task.needs_body() && task.state != TaskState::Scheduled)

@@ -25,7 +25,7 @@ pub(crate) struct Panel {
     pub clean_mode: u8,
     pub fan_speed: u8,
     pub last_clean_action: &'static str,
-    pub last_user_stop_ms: u64,
+    pub last_user_stop_ms: Option<u64>,
 }
 
 impl Default for Panel {
@@ -68,7 +68,7 @@ impl Default for Panel {
             clean_mode: 0,
             fan_speed: 0,
             last_clean_action: "none",
-            last_user_stop_ms: 0,
+            last_user_stop_ms: None,
         }
     }
 }

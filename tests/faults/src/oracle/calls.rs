@@ -1,5 +1,6 @@
 //! Checks each call as it leaves the bridge.
 
+use a1_bridge::Mode;
 use a1_bridge::contract::{CallArgs, Submission};
 
 use super::Invariant::{AtMostOnce, Durable, OneBody, Settles, StopStops};
@@ -45,6 +46,13 @@ impl Oracle {
             AtMostOnce.forbids(!has_intent, "submitted without a durable intent", id)?;
             self.check_wanted(facts, id)?;
             self.check_restraints(facts, id)?;
+            self.check_halts(facts, id)?;
+            let is_forbidden = match self.mode {
+                Mode::Full => false,
+                Mode::NonMotion => facts.step.needs_body(),
+                Mode::Shadow => facts.step.work != Work::Read,
+            };
+            AtMostOnce.forbids(is_forbidden, "ran in a mode that forbids it", id)?;
         }
         if is_helper {
             return Ok(());
@@ -118,7 +126,7 @@ impl Oracle {
         AtMostOnce.forbids(is_surprise, "went on unasked after a reboot", id)
     }
 
-    fn has_schedule(&self, workflow: usize) -> bool {
+    pub(super) fn has_schedule(&self, workflow: usize) -> bool {
         self.steps_of(workflow).any(|it| it.step.run_in_ms.is_some())
     }
 
@@ -126,7 +134,9 @@ impl Oracle {
     fn check_dependencies(&self, facts: &StepFacts, id: &str) -> Checked<u64> {
         let mut since = self.commands[&facts.command].issued_at;
         for earlier in facts.step.depends_on.iter().filter_map(|it| self.steps.get(it)) {
-            let opens_early = facts.step.opens_at_submission && earlier.step.opens_at_submission;
+            let opens_early = facts.step.opens_at_submission
+                && earlier.step.opens_at_submission
+                && !(facts.step.needs_body() && earlier.step.needs_body());
             let leaves_no_trace = earlier.step.work == Work::Wait
                 || (earlier.step.work == Work::Cloud && opens_early)
                 || (earlier.step.optional && earlier.sent_at.is_none());

@@ -27,7 +27,23 @@ impl Oracle {
                 facts.into_iter().for_each(|it| it.has_begun = it.step.needs_body());
             }
             Deed::ActivityBegan { task, .. } => self.active = step_of(task),
-            Deed::ActivityEnded { .. } => self.active = None,
+            Deed::ActivityEnded { task, .. } => {
+                self.active = None;
+                let facts = step_of(task).and_then(|it| self.steps.get_mut(&it));
+                if let Some(facts) = facts.filter(|it| {
+                    self.is_persons_doing && it.live_tasks > 0 && task.step_id.is_none()
+                }) {
+                    facts.is_spoilt = true;
+                }
+            }
+            Deed::Arrived { at, task } => {
+                if let Some(facts) = step_of(task).and_then(|it| self.steps.get_mut(&it))
+                    && matches!(facts.step.work, Work::Move(room) if room != at)
+                {
+                    facts.is_spoilt = true;
+                    self.tally.count("moves that ended in another room");
+                }
+            }
             Deed::Happened { happening } => self.happened(happening),
             _ => {}
         }
@@ -65,24 +81,37 @@ impl Oracle {
         if let Some(facts) = self.steps.get_mut(&number) {
             facts.tasks.push(task.task_id.clone());
             (facts.live_tasks, facts.has_begun) = (facts.live_tasks + 1, false);
+            facts.is_spoilt = false;
         }
         Ok(())
     }
 
     fn task_ended(&mut self, task: &TaskRef, state: TaskState) {
+        let is_completed = state == TaskState::Completed;
+        let is_misreported = is_completed && self.misreporting.remove(task.method);
         let number = task.owner.cloud_step_id.as_deref().and_then(number_in);
         let Some(facts) = number.and_then(|it| self.steps.get_mut(&it)) else { return };
-        let is_completed = state == TaskState::Completed;
         if step_of(task).is_none() {
             facts.was_checked |= is_completed && task.method == "checkSecurityBasicAvailability";
             return;
         }
         facts.live_tasks -= 1;
-        facts.completed_at = facts.completed_at.or(is_completed.then_some(self.now));
+        facts.completed_at = facts
+            .completed_at
+            .or((is_completed && !is_misreported && !facts.is_spoilt).then_some(self.now));
+        facts.activity.did_outlive_task = is_completed && self.active == step_of(task);
+    }
+
+    pub fn end_happening(&mut self) {
+        self.is_persons_doing = false;
     }
 
     fn happened(&mut self, happening: &Happening) {
+        self.person_stops(happening);
+        self.is_persons_doing =
+            matches!(happening, Happening::OtherApp { .. } | Happening::PressStop {});
         match happening {
+            Happening::MisreportNext { method, .. } => _ = self.misreporting.insert(method.clone()),
             Happening::RestartAgent {} => {
                 self.tally.count("DeviceAgent restarts");
                 self.steps.values_mut().for_each(|it| it.live_tasks = 0);

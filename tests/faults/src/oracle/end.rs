@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use a1_bridge::runner::CloudIntentWorkflowRunner;
 use a1_bridge::store::MemoryStorage;
 
-use super::Invariant::{Durable, Settles, StopStops};
-use super::{Checked, Oracle, Promise};
+use super::Invariant::{Durable, Evidence, Settles, StopStops};
+use super::{Checked, Oracle, Outliving, Promise};
 
 /// What a finished workflow may keep on the disk, for itself and for each step.
 const BYTES_EACH: usize = 1_500;
@@ -34,6 +34,17 @@ impl Oracle {
         for (step, facts) in &self.steps {
             let id = format_args!("s{step}");
             StopStops.forbids(facts.live_tasks > 0, "a task outlived its workflow", id)?;
+            let Outliving { did_outlive_task, was_reported_completed, was_end_reported } =
+                facts.activity;
+            let is_untold = did_outlive_task
+                && was_reported_completed
+                && !was_end_reported
+                && self.active != Some(*step);
+            Evidence.forbids(
+                is_untold && !self.has_commit_ever_failed,
+                "an activity's end was never reported",
+                id,
+            )?;
             if self.holds(Promise::Accepted { command: facts.command }) {
                 workflows.insert(facts.workflow);
                 let is_lost =

@@ -6,13 +6,18 @@ mod deeds;
 mod end;
 mod rejections;
 mod reports;
+mod stops;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
+use a1_bridge::Mode;
+
 use self::rejections::Effect;
 pub use self::reports::Receipt;
-use crate::command::{Ask, Command, Speaker, Step};
+use self::stops::{Halt, Hearing};
+use crate::command::{Ask, Command, Speaker, Step, Work};
+use crate::scenario::Scenario;
 use crate::tally::Tally;
 
 /// The six guarantees, in the order of `docs/guarantees.md`.
@@ -62,6 +67,10 @@ enum Promise {
     },
     Cancelled {
         workflow: usize,
+    },
+    /// It holds a safety stop, and has reached the bridge.
+    Halted {
+        command: usize,
     },
     /// It was reported as cancelled or failed.
     Closed {
@@ -119,6 +128,17 @@ struct StepFacts {
     was_unconfirmed: bool,
     completed_at: Option<u64>,
     was_checked: bool,
+    /// A person has cut its activity short, or it has led somewhere else.
+    is_spoilt: bool,
+    activity: Outliving,
+}
+
+/// What is known of an activity that outlives its step.
+#[derive(Default)]
+struct Outliving {
+    did_outlive_task: bool,
+    was_reported_completed: bool,
+    was_end_reported: bool,
 }
 
 #[derive(Default)]
@@ -149,9 +169,32 @@ pub struct Oracle {
     undelivered: BTreeSet<String>,
     calls_this_second: (u64, u32),
     effects: Vec<Effect>,
+    mode: Mode,
+    hearing: Hearing,
+    halts: Vec<Halt>,
+    /// The deeds that come now are a person's doing.
+    is_persons_doing: bool,
+    /// The methods whose next result will say that nothing was observed.
+    misreporting: BTreeSet<String>,
 }
 
 impl Oracle {
+    pub fn new(scenario: &Scenario) -> Self {
+        Self { hearing: Hearing::of(scenario), ..Self::default() }
+    }
+
+    /// A store that is behind is no more to be trusted than one from before a reboot.
+    pub fn started(&mut self, mode: Mode, store_is_behind: bool) {
+        self.mode = mode;
+        if store_is_behind {
+            self.rebooted = Some(self.next_moment());
+        }
+    }
+
+    pub fn is_patrolling(&self) -> bool {
+        self.active.is_some_and(|step| self.steps[&step].step.work == Work::StartSecurity)
+    }
+
     pub fn issued(&mut self, command: &Command) {
         for step in command.steps() {
             let facts = StepFacts {
@@ -166,6 +209,8 @@ impl Oracle {
                 was_unconfirmed: false,
                 completed_at: None,
                 was_checked: false,
+                is_spoilt: false,
+                activity: Outliving::default(),
             };
             self.steps.insert(step.number, facts);
         }
@@ -201,6 +246,7 @@ impl Oracle {
             }
             _ => {}
         }
+        self.cloud_stops(command);
     }
 
     pub fn commit_begun(&mut self) {

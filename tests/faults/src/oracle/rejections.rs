@@ -67,7 +67,7 @@ impl Oracle {
                 let plan = &self.commands[&facts.command];
                 let is_stop = facts.step.is_safety_stop() && !facts.step.is_compensation;
                 // A result for an id that the workflow lacks adds a step.
-                !plan.is_rejected() || (is_stop && plan.may_have_stopped()) || self.has_result(step)
+                !plan.is_rejected() || (is_stop && plan.deliveries > 0) || self.has_result(step)
             }),
             Effect::StepCompleted(step) => {
                 self.steps.get(&step).is_none_or(|it| it.step.work != Work::Cloud)

@@ -8,12 +8,15 @@ use serde::Deserialize;
 use super::Invariant::{Durable, Evidence, OneBody, StopStops};
 use super::{Checked, Effect, Oracle, Promise, StepFacts};
 use crate::command::{Ask, Work, number_in};
+use crate::flaws::Flaw;
 
 #[derive(Debug, Deserialize)]
 pub struct Receipt {
     request_id: String,
     status: ReceiptStatus,
     reason_code: Option<String>,
+    #[serde(default)]
+    stop_applied: bool,
 }
 
 impl Receipt {
@@ -59,17 +62,23 @@ impl Oracle {
         };
         let (command, workflow) = (facts.command.number, facts.command.workflow);
         let was_accepted = self.promises.contains_key(&Promise::Accepted { command });
-        if receipt.status == ReceiptStatus::Rejected {
+        // All that is wrong with it is beside its stop, so it stands as the sound one would.
+        let is_salvaged = receipt.stop_applied && facts.command.flaw == Flaw::DamagedStop;
+        if receipt.status == ReceiptStatus::Rejected && !is_salvaged {
             facts.rejections += 1;
             self.tally.count("commands rejected");
             if receipt.reason_code.as_deref() == Some("STORAGE_UNAVAILABLE") {
                 facts.refusals += 1;
                 self.tally.count(facts.command.refusal_name());
             }
-            let is_malformed =
-                receipt.reason_code.as_ref().is_some_and(|it| it.contains("INVALID"));
+            let is_malformed = !facts.command.flaw.may_be_invalid()
+                && receipt.reason_code.as_ref().is_some_and(|it| it.contains("INVALID"));
             Durable.forbids(is_malformed, "a sound command was called invalid", id)?;
-            return Durable.forbids(was_accepted, "an accepted command was rejected later", id);
+            return Durable.forbids(
+                was_accepted && facts.command.flaw != Flaw::DamagedStop,
+                "an accepted command was rejected later",
+                id,
+            );
         }
         if !was_accepted {
             facts.accepted = Some(moment);
@@ -81,8 +90,12 @@ impl Oracle {
         if is_cancel {
             self.promise(Promise::Cancelled { workflow });
         }
-        if receipt.status == ReceiptStatus::Duplicate {
-            self.tally.count("repeats answered as duplicates");
+        if receipt.status != ReceiptStatus::Accepted {
+            self.tally.count(if is_salvaged {
+                "stops salvaged"
+            } else {
+                "repeats answered as duplicates"
+            });
             // Of the other commands, one with nothing left to do is called a duplicate too.
             if is_plan {
                 self.promise(Promise::Accepted { command });
@@ -122,7 +135,9 @@ impl Oracle {
             let is_confirmed = event.stop_confirmed == Some(true);
             self.tally.count(if is_confirmed { "stops confirmed" } else { "stops unconfirmed" });
         }
-        self.note_reason(workflow, event.reason_code.as_deref());
+        if name != EventName::ActivityEnded {
+            self.note_reason(workflow, event.reason_code.as_deref());
+        }
         match number_in(&event.cloud_step_id) {
             Some(step) => self.step_event(event, name, step),
             None => self.last_event(event, name, workflow),
@@ -134,10 +149,21 @@ impl Oracle {
         if name == EventName::Completed {
             self.effects.push(Effect::StepCompleted(step));
         }
-        let Some(facts) = self.steps.get(&step) else { return Ok(()) };
-        // A safety stop runs before its plan is stored, and again if that fails and the plan is repeated.
+        let Some(facts) = self.steps.get_mut(&step) else { return Ok(()) };
+        facts.activity.was_reported_completed |= name == EventName::Completed;
+        if name == EventName::ActivityEnded {
+            facts.activity.was_end_reported = true;
+            self.tally.count("activities' ends reported");
+            return Evidence.forbids(
+                self.active == Some(step),
+                "an activity's end was reported, and it runs",
+                event,
+            );
+        }
+        let facts = &self.steps[&step];
+        // A safety stop runs even if its plan is rejected, and again if the plan is then repeated.
         let may_rerun = facts.step.is_safety_stop()
-            && self.has_commit_ever_failed
+            && (self.has_commit_ever_failed || self.commands[&facts.command].rejections > 0)
             && self.commands[&facts.command].deliveries > 1;
         let is_foreign = event.task_id.as_ref().is_some_and(|it| !facts.tasks.contains(it));
         OneBody.forbids(is_foreign, "a step was credited with another's task", event)?;

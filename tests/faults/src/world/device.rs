@@ -6,6 +6,7 @@ use a1_sim::{Happening, Output};
 use serde_json::json;
 
 use super::{Arrival, Due, World};
+use crate::generate::{chance, pick};
 use crate::oracle::Checked;
 use crate::scenario::{Cue, Noise};
 
@@ -49,13 +50,45 @@ impl World<'_> {
         while let Some((link, output)) = self.device_link.zip(self.robot.poll_output()) {
             let at = *at.get_or_insert_with(|| self.soon().max(self.lines_until));
             self.lines_until = at;
-            let line = to_line(output);
+            let is_garbled = chance(&mut self.rng, self.scenario.garbling);
+            let line = if is_garbled { self.garble(&output) } else { to_line(output) };
             // The bridge trusts a DeviceAgent that pushes its context to push each change, in order.
             let is_push = line.context.is_some();
             let noise = if is_push { Noise::default() } else { self.scenario.device_noise };
             self.transmit(noise, at, Due::ToBridge(Arrival::Line(link, Box::new(line))));
         }
         Ok(())
+    }
+
+    /// Spoils or takes out one field that nothing in the generated plans depends on.
+    fn garble(&mut self, output: &Output) -> DeviceLine {
+        let fields = [
+            "/context/air_quality",
+            "/ok/air_quality",
+            "/context/location",
+            "/ok/location",
+            "/context/snapshot_ts",
+            "/context/movement",
+            "/ok/movement",
+            "/ok/task_manager/busy",
+            "/context/map/editing",
+            "/event/stage",
+            "/event/reason_params",
+            "/event/result/controllerState",
+            "/event/result/pose",
+            "/ok/tasks/0/reason_params",
+        ];
+        let mut line = json!(output);
+        let present: Vec<_> =
+            fields.into_iter().filter(|field| line.pointer(field).is_some()).collect();
+        if !present.is_empty()
+            && let Some(field) = line.pointer_mut(pick(&mut self.rng, &present))
+        {
+            *field =
+                [json!(null), json!(-7.5), json!([[]]), json!(true)][self.rng.usize(..4)].clone();
+            self.fault("fields garbled");
+        }
+        serde_json::from_value(line).expect("one odd field costs only itself")
     }
 
     /// Each call still on its way takes effect now or never.

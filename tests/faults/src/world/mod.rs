@@ -8,13 +8,15 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use a1_bridge::contract::DeviceLine;
+use a1_bridge::Mode;
+use a1_bridge::contract::{DeviceLine, WorkflowState};
 use a1_bridge::runner::{Call, Outgoing};
 use a1_sim::{Happening, Home, Simulator};
 use fastrand::Rng;
 
 use self::cloud::Cloud;
 use self::process::Process;
+use crate::command::{Ask, Command, Speaker, number_in};
 use crate::disk::Disk;
 use crate::generate::chance;
 use crate::oracle::{Checked, Invariant, Oracle, Violation};
@@ -27,6 +29,8 @@ const LATENCY_MS: u64 = 20;
 const LATEST_MS: u64 = 16_000;
 /// Faults go on for this long after the script's last cue.
 const AFTERMATH_MS: u64 = 20_000;
+/// A pause lasts a day and a patrol for ever, so someone ends them this long after the last fault.
+const TIDY_MS: u64 = 900_000;
 /// Longer than any generated plan, time-outs and clock jumps included.
 const SETTLING_MS: u64 = 6 * 3_600_000;
 const TURNS_AT_ONE_INSTANT: u32 = 500;
@@ -90,6 +94,8 @@ struct World<'a> {
     disk_fails_until: u64,
     disk_stalls_until: u64,
     process: Option<Process>,
+    mode: Mode,
+    store_is_behind: bool,
     booted_at: u64,
     boots: u64,
     /// Points left, whether the power goes too, and for how long.
@@ -120,10 +126,12 @@ impl<'a> World<'a> {
             disk_fails_until: 0,
             disk_stalls_until: 0,
             process: None,
+            mode: Mode::Full,
+            store_is_behind: false,
             booted_at: 0,
             boots: 0,
             fuse: None,
-            oracle: Oracle::default(),
+            oracle: Oracle::new(scenario),
             timeline: with_timeline.then(Vec::new),
         }
     }
@@ -135,7 +143,7 @@ impl<'a> World<'a> {
         }
         let healed_at = self.scenario.script.last().map_or(0, |(at, _)| *at) + AFTERMATH_MS;
         self.plan(healed_at, Due::Heal);
-        let mut turns = 0;
+        let (mut turns, mut tidy_at) = (0, healed_at + TIDY_MS);
         while let Some(next) = self.next_moment().filter(|it| *it < healed_at + SETTLING_MS) {
             turns = if next > self.now { 0 } else { turns + 1 };
             if turns > TURNS_AT_ONE_INSTANT {
@@ -150,6 +158,10 @@ impl<'a> World<'a> {
                 self.happen(due)?;
             }
             self.turn()?;
+            if self.is_healed && self.agenda.is_empty() && self.now >= tidy_at {
+                tidy_at = self.now + TIDY_MS;
+                self.tidy()?;
+            }
         }
         let runner = self.process.as_ref().map(|it| &it.runner);
         self.oracle.finish(runner, &self.disk.visible, self.cloud.unanswered())
@@ -205,6 +217,7 @@ impl<'a> World<'a> {
             Due::Heal => {
                 self.note(|| "faults cease".to_owned());
                 (self.is_healed, self.fuse) = (true, None);
+                self.heal_robot()?;
             }
             Due::Start => return self.start(),
             Due::Wake => {}
@@ -227,6 +240,10 @@ impl<'a> World<'a> {
             Cue::Crash { after_points, power_loss, down_ms } => {
                 self.fuse = Some((after_points, power_loss, down_ms));
             }
+            Cue::RestartInto(mode) => {
+                self.fault("mode changes");
+                (self.mode, self.fuse) = (mode, Some((0, false, 100)));
+            }
             Cue::DiskFails { for_ms } => self.disk_fails_until = self.now + for_ms,
             Cue::DiskStalls { for_ms } => self.disk_stalls_until = self.now + for_ms,
             Cue::Suspend { for_ms } => self.suspend(for_ms),
@@ -239,13 +256,47 @@ impl<'a> World<'a> {
         Ok(())
     }
 
+    /// A script that has been made simpler may lack the cue that ends a fault.
+    fn heal_robot(&mut self) -> Checked {
+        use Happening::{IgnoreCancels, LoseEvents, StopsFail, Unresponsive};
+        let on = false;
+        [IgnoreCancels { on }, LoseEvents { on }, StopsFail { on }, Unresponsive { on }]
+            .into_iter()
+            .try_for_each(|it| self.inject(it))
+    }
+
+    fn tidy(&mut self) -> Checked {
+        let workflows = self.process.iter().flat_map(|it| it.runner.overview().workflows);
+        let paused = workflows.filter(|it| it.state == WorkflowState::Paused);
+        for workflow in paused.filter_map(|it| number_in(&it.cloud_workflow_id)).collect::<Vec<_>>()
+        {
+            let (number, ask) = (
+                self.cloud.texts.keys().last().map_or(0, |it| it + 1),
+                Ask::Cancel { compensate: false },
+            );
+            self.issue(&Command {
+                number,
+                workflow,
+                speaker: Speaker::Cloud,
+                ask,
+                flaw: Default::default(),
+            });
+        }
+        if self.oracle.is_patrolling() {
+            self.inject(Happening::PressStop {})?;
+        }
+        Ok(())
+    }
+
     fn inject(&mut self, happening: Happening) -> Checked {
         if happening == (Happening::RestartAgent {}) {
             self.close_device_link()?;
         }
         // Another app's task may be refused, which is as good a happening as any.
         let _ = self.robot.inject(happening);
-        self.hear_robot()
+        self.hear_robot()?;
+        self.oracle.end_happening();
+        Ok(())
     }
 
     fn fault(&mut self, what: &'static str) {

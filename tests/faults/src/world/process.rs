@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use a1_bridge::Catalog;
-use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Input, Now, Output, Turn};
+use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::{Batch, StoreError};
 use a1_sim::Happening;
 use serde_json::json;
 
-use super::{Arrival, Due, World};
+use super::{Arrival, Due, EPOCH_MS, World};
 use crate::oracle::{Checked, Invariant, Violation};
 
 pub struct Process {
@@ -51,9 +51,15 @@ impl World<'_> {
 
     pub(super) fn start(&mut self) -> Checked {
         self.note(|| "bridge   starts".to_owned());
-        let boot =
-            Boot { boot_id: self.boots.to_string(), nonce: self.rng.u64(..), state_lost: false };
-        let (config, now) = (self.scenario.config.clone(), self.clocks());
+        let boot = Boot {
+            boot_id: self.boots.to_string(),
+            nonce: self.rng.u64(..),
+            state_lost: false,
+            store_is_behind: self.store_is_behind,
+        };
+        self.oracle.started(self.mode, self.store_is_behind);
+        let (config, now) =
+            (Config { mode: self.mode, ..self.scenario.config.clone() }, self.clocks());
         let opened = CloudIntentWorkflowRunner::open(
             config,
             Catalog::builtin(),
@@ -142,7 +148,11 @@ impl World<'_> {
                 process.cloud_link = (self.now >= self.cloud.away_until).then_some(self.planned);
                 self.cloud.link = process.cloud_link;
                 match process.cloud_link {
-                    Some(_) => inputs.push(Input::CloudConnected),
+                    Some(_) => {
+                        let date = (EPOCH_MS + self.now) / 1000 * 1000;
+                        inputs.extend(self.scenario.tells_time.then_some(Input::CloudTime(date)));
+                        inputs.push(Input::CloudConnected);
+                    }
                     None => self.plan(self.cloud.away_until, Due::ToBridge(Arrival::ConnectCloud)),
                 }
                 self.planned += 1;
@@ -206,6 +216,7 @@ impl World<'_> {
             self.disk.write(batch);
             Ok(())
         };
+        self.store_is_behind = outcome.is_err();
         Some(Input::Committed(outcome))
     }
 
@@ -249,6 +260,9 @@ impl World<'_> {
             } else {
                 self.fault("commits in flight not written");
             }
+        }
+        if self.store_is_behind {
+            self.fault("crashes on a full disk");
         }
         self.oracle.crashed(power_loss);
         self.close_device_link()?;

@@ -10,6 +10,19 @@ fn blocked(code: &str) -> RunStatus {
     RunStatus::Blocked(Reason::Quoted(code.into()))
 }
 
+fn update(news: TaskNews, result: Value) -> TaskUpdate {
+    let (ids, result) = (TaskIds::default(), TaskResult(Some(result)));
+    TaskUpdate {
+        ids,
+        news,
+        result,
+        reason_code: None,
+        reason_params: Fields::new(),
+        method: None,
+        params: None,
+    }
+}
+
 fn cleaning(running: bool) -> Value {
     json!({"cleaning": {"running": running}})
 }
@@ -39,20 +52,25 @@ fn late_news_never_takes_a_task_back() {
     ];
     for (before, news, code, expected, is_doubted) in rows {
         let case = one("move").on_device("a", before.clone());
-        let update = TaskUpdate { ids: TaskIds::default(), news, result: TaskResult(None), reason_code: code.map(ReasonCode::from), reason_params: Fields::new() };
+        let update = TaskUpdate { reason_code: code.map(ReasonCode::from), ..update(news, Value::Null) };
         let status = status_after(case.step("a"), &before, &update);
         assert_eq!((is_in_doubt(&status, &update.news), status), (is_doubted, expected), "{before:?}, {:?}", update.news);
     }
     // A task that was blocked before it had run does start.
     let case = one("move").on_device("a", blocked("A")).edit("a", |step| step.history.has_started = false);
-    let update = TaskUpdate { ids: TaskIds::default(), news: Started, result: TaskResult(None), reason_code: None, reason_params: Fields::new() };
+    let update = update(Started, Value::Null);
     assert_eq!(status_after(case.step("a"), &blocked("A"), &update), Running);
 }
 
 #[test]
 #[rustfmt::skip]
 fn a_tasks_end_means_what_the_bridge_had_asked() {
-    let of = |state| move |case: &Case| task_end(&case.workflow, case.step("a"), case.step("a").run().unwrap(), state);
+    let saying = |state, outcome: &'static str| move |case: &Case| {
+        let update = update(TaskNews::Became(state), json!({"outcome": outcome}));
+        task_end(&case.workflow, case.step("a"), case.step("a").run().unwrap(), &update, &case.env)
+    };
+    let of = |state| saying(state, "");
+    let expecting = |stop| one("clean").running("a").run("a", |run| run.expected_stop = Some(stop));
     let moving = || one("move").running("a");
     let timed_out = || moving().stopping("a", NOW, AfterStop::Fail(Reason::Timeout));
     let by_method = || moving().cancelling("a", NOW).helper("a", Role::Stop, HelperPhase::Sent(task(NOW)));
@@ -68,9 +86,19 @@ fn a_tasks_end_means_what_the_bridge_had_asked() {
     ]);
     check(of(TaskState::Cancelled), [
         ("unasked", moving(), TaskEnd::StoppedOnDevice),
-        ("by a step", moving().run("a", |run| run.expects_stop = true), TaskEnd::StoppedByPlan),
+        ("by a step", expecting(ExpectedStop::ByStep), TaskEnd::StoppedByPlan),
         ("as asked", moving().cancelling("a", NOW), TaskEnd::Stopped),
     ]);
+    check(saying(TaskState::Completed, "stopped"), [
+        ("unasked", moving(), TaskEnd::StoppedOnDevice),
+        ("when a step said so", expecting(ExpectedStop::ByStep), completed(false)),
+        ("to clear the way", expecting(ExpectedStop::ToClearTheWay), TaskEnd::StoppedByPlan),
+        ("as asked", moving().cancelling("a", NOW), TaskEnd::Stopped),
+        ("the stop's own task", one("stop_cleaning").running("a"), completed(false)),
+        ("a task without the body", one("speak").running("a"), completed(false)),
+    ]);
+    check(of(TaskState::Completed), [("just before a step stopped it", expecting(ExpectedStop::ToClearTheWay), completed(false))]);
+    check(saying(TaskState::Failed, "stopped"), [("it has failed all the same", moving(), TaskEnd::Failed)]);
     check(of(TaskState::Failed), [("by itself", moving(), TaskEnd::Failed), ("while stopping", timed_out(), TaskEnd::Stopped)]);
 }
 
@@ -79,6 +107,9 @@ fn a_tasks_end_means_what_the_bridge_had_asked() {
 fn a_completion_proves_what_the_catalog_and_the_result_say() {
     let stale = || json!({"battery": {"stale": true}});
     let seen = || json!({"physicalCompletionObserved": true});
+    let unseen = || json!({"physicalCompletionObserved": false});
+    let mismatch = || Err(Reason::EvidenceMismatch);
+    let only_to_start = || one("clean").running("a").run("a", |run| run.lasting = vec!["cleaning".into()]);
     let no_value = || Err(Reason::ValueUnavailable);
     let speech_within = Case::of([step("a", "native", json!({"steps": [{"capability": "return_to_station"}, plain("b", "speak")]}))]);
     let rows = [
@@ -94,15 +125,32 @@ fn a_completion_proves_what_the_catalog_and_the_result_say() {
         ("the context does", one("get_battery").context(stale()), json!({"percent": 5}), no_value()),
         ("but it calls itself usable", one("get_battery").context(stale()), json!({"percent": 5, "usable": true}), Ok(Evidence::Reported)),
         ("the context is only old", one("get_battery").robot(|env| env.device.disconnect()), json!({"percent": 5}), Ok(Evidence::Reported)),
+        ("in its room", one("move"), json!({"completedAreaId": "2"}), Ok(Evidence::Reported)),
+        ("by its name", one("move"), json!({"completedAreaId": "거실"}), Ok(Evidence::Reported)),
+        ("in another", one("move"), json!({"completedAreaId": 1}), mismatch()),
+        ("a room that the map lacks", one("move").context(json!({"map": {"rooms": []}})), json!({"completedAreaId": 1}), Ok(Evidence::Reported)),
+        ("a turn may end anywhere", one("rotate"), json!({"completedAreaId": 1}), Ok(Evidence::Reported)),
+        ("a return, on the station", one("return_to_station"), json!({"completedAreaId": "스테이션"}), Ok(Evidence::Reported)),
+        ("a return, elsewhere", one("return_to_station"), json!({"completedAreaId": "2"}), mismatch()),
+        ("a move that was not seen", one("move"), unseen(), mismatch()),
+        ("nor a stop", one("stop_movement"), unseen(), mismatch()),
+        ("nor a native workflow", one("native"), unseen(), mismatch()),
+        ("speech need not be", one("speak"), unseen(), Ok(Evidence::Delivered)),
+        ("a start need not be", only_to_start(), unseen(), Ok(Evidence::Reported)),
+        ("started, as asked", only_to_start(), json!({"outcome": "started"}), Ok(Evidence::Reported)),
+        ("only started", one("clean"), json!({"outcome": "started"}), mismatch()),
+        ("it says that it failed", one("speak"), json!({"outcome": "failed"}), mismatch()),
+        ("so does a native workflow", one("native"), json!({"outcome": "failed"}), mismatch()),
+        ("a read may tell of a failure", one("get_battery"), json!({"percent": 5, "outcome": "failed"}), Ok(Evidence::Reported)),
         ("an action's source counts only before it", one("clean_by_air_quality"), json!({"stale": true}), Ok(Evidence::Reported)),
     ];
     for (name, case, result, expected) in rows {
-        let proved = completion(case.step("a"), &TaskResult(Some(result)), &case.env);
-        assert_eq!(proved.map(|(_, evidence)| evidence), expected, "{name}");
+        let proved = completion(&case.workflow, case.step("a"), &TaskResult(Some(result)), &case.env);
+        assert_eq!(proved.map(|(_, evidence)| evidence).map_err(|cause| cause.reason), expected, "{name}");
     }
     let case = one("move");
     let result = TaskResult(Some(json!({"outcome": "arrived", "pose": 1})));
-    assert_eq!(Value::from(completion(case.step("a"), &result, &case.env).unwrap().0), json!({"outcome": "arrived"}));
+    assert_eq!(Value::from(completion(&case.workflow, case.step("a"), &result, &case.env).unwrap().0.fields), json!({"outcome": "arrived"}));
 }
 
 #[test]
@@ -132,7 +180,7 @@ fn an_activity_runs_unless_something_newer_shows_its_end() {
         run.lasting = vec!["cleaning".into()];
         run.task.contact.fresh_from = CallId(200);
     });
-    let at_end = |end: TaskNews| move |case: &Case| !left_running_at_end(case.step("a"), case.step("a").run().unwrap(), &end, &case.env).is_empty();
+    let at_end = |end: TaskNews| move |case: &Case| !left_running_at_end(case.step("a"), case.step("a").run().unwrap(), &update(end.clone(), Value::Null), &case.env).is_empty();
     check(at_end(TaskNews::Became(TaskState::Completed)), [("a start-only task", lasting("clean"), true), ("a move", one("move").running("a"), false)]);
     check(at_end(TaskNews::Refused), [("a native workflow that never ran", lasting("native").context(cleaning(true)), false)]);
     check(at_end(TaskNews::Became(TaskState::Cancelled)), [
@@ -142,7 +190,21 @@ fn an_activity_runs_unless_something_newer_shows_its_end() {
         ("only an older one says so", lasting("native").polled(cleaning(false), 199), true),
     ]);
     let case = lasting("native").context(cleaning(true));
-    assert_eq!(left_running_at_end(case.step("a"), case.step("a").run().unwrap(), &TaskNews::Became(TaskState::Failed), &case.env), ["cleaning"]);
+    assert_eq!(left_running_at_end(case.step("a"), case.step("a").run().unwrap(), &update(TaskNews::Became(TaskState::Failed), Value::Null), &case.env), ["cleaning"]);
+    let saying = |outcome: &'static str| move |case: &Case| {
+        let update = update(TaskNews::Became(TaskState::Completed), json!({"outcome": outcome}));
+        left_running_at_end(case.step("a"), case.step("a").run().unwrap(), &update, &case.env).len()
+    };
+    check(saying("stopped"), [("a start-only task", lasting("clean"), 0)]);
+    check(saying("started"), [("its end was awaited", one("clean").running("a"), 1), ("a native workflow", one("native").running("a"), 0)]);
+    let why = |case: &Case| why_ended(&"cleaning".to_owned(), &case.others);
+    let beside = |other| one("speak").beside(other);
+    check(why, [
+        ("a safety stop runs", beside(one("stop_cleaning").running("a")), Some(Reason::SafetyStop)),
+        ("it is still to run", beside(one("stop_cleaning")), None),
+        ("another stop runs", beside(one("stop_security").running("a")), None),
+        ("a move clears its way", beside(one("move").helper("a", Role::Clear, HelperPhase::Sent(task(NOW)))), Some(Reason::StoppedByPlan)),
+    ]);
 
     let left = |before_call: Option<u64>, was_seen| LeftRunning { activity: "cleaning".into(), before_call: before_call.map(CallId), was_seen };
     let rows = [

@@ -37,16 +37,17 @@ fn a_workflow_finishes_when_nothing_is_left_to_do_or_decide() {
         let remains = Remains::Stopping(stop);
         step.phase = StepPhase::Done { outcome: StepOutcome::Completed, task_id: None, remains };
     });
-    check(|case| outcome_when_finished(&case.workflow, case.workflow.open().unwrap()), [
+    check(|case| outcome_when_finished(&case.workflow, case.workflow.open().unwrap()).map(|(outcome, _)| outcome), [
         ("a step is to come", one("move"), None),
         ("all are done", done(), Some(Outcome::Completed)),
         ("one has failed", failed(), None),
         ("its cleaning goes on", one("clean").left("a", "cleaning"), Some(Outcome::Completed)),
         ("that is being stopped", ending_activity, None),
         ("that is owed a resume", suspended(one("clean").left("a", "cleaning")), None),
+        ("that is about to be paused", one("clean").left("a", "cleaning").paused(), None),
         ("but it has ended meanwhile", suspended(done()), Some(Outcome::Completed)),
         ("interrupted, with nothing left", done().held(Reason::Interrupted), Some(Outcome::Completed)),
         ("halted by a stranger", done().held(Reason::SafetyStop), None),
-        ("its replan was refused", done().open(|open| open.is_cut_short = true), Some(Outcome::Cancelled)),
+        ("its replan was refused", done().open(|open| open.closes_as = Some((Outcome::Cancelled, Reason::Replanned))), Some(Outcome::Cancelled)),
     ]);
 }

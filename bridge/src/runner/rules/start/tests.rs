@@ -197,13 +197,14 @@ fn the_context_must_be_fresh_and_agree() {
     let on_result = |result: Value| Case::of([
         plain("b", "get_battery"),
         step("a", "speak", json!({"condition": {"path": "steps.b.percent", "op": ">", "value": 9}})),
-    ]).completed("b").edit("b", |step| step.result = result);
+    ]).completed("b").edit("b", |step| step.result = Some(crate::json_text::JsonText::of(&result)));
     let with_input = Case::of([plain("b", "get_device_status"), step("a", "move", json!({"params": {"position": {"from": "b.room_name"}}}))]);
     check_gates([
         ("a move, no pushes", one("move").polled(json!({}), 200), "NeedsContext"),
         ("a condition, no pushes", conditional("speak", 1).polled(json!({}), 200), "NeedsContext"),
         ("a source, no pushes", one("get_battery").polled(json!({}), 200), "NeedsContext"),
-        ("speech needs none", one("speak").polled(json!({}), 200), "open 1"),
+        ("speech, which the button stops", one("speak").polled(json!({}), 200), "NeedsContext"),
+        ("a plain read needs none", one("get_config").polled(json!({}), 200), "open 1"),
         ("asked, and not yet answered", asked(one("move"), 201).polled(json!({}), 200), "NeedsContext"),
         ("answered", asked(one("move"), 200).polled(json!({}), 200), "open 1"),
         ("a true condition", conditional("move", 50), "open 1"),

@@ -6,6 +6,10 @@ use crate::runner::environment::Purpose;
 use crate::runner::model::{Poll, Role};
 use crate::runner::rules::fixture::*;
 
+fn halt(capability: &str) -> Halt {
+    Halt::by(one(capability).step("a").spec.capabilities())
+}
+
 fn with_return(capability: &str) -> Case {
     Case::with_compensation([plain("a", capability)], [plain("home", "return_to_station")])
 }
@@ -14,7 +18,7 @@ fn with_return(capability: &str) -> Case {
 #[rustfmt::skip]
 fn a_stop_step_ends_the_plans_that_rest_on_what_it_stops() {
     let of = |capability: &'static str, speaker: Speaker| move |case: &Case| {
-        of_stop_step(&one(capability).step("a").spec, &speaker, &case.workflow, &case.env.catalog)
+        of_stop_step(&halt(capability), &speaker, &case.workflow, &case.env)
     };
     let cancel = || Consequence::Cancel(Reason::SafetyStop);
     let left_cleaning = || one("clean").left("a", "cleaning");
@@ -24,6 +28,7 @@ fn a_stop_step_ends_the_plans_that_rest_on_what_it_stops() {
         ("cleaning, which it interrupts", one("clean").running("a"), cancel()),
         ("cleaning that a finished workflow left", left_cleaning().closed(), cancel()),
         ("speech", one("speak"), Consequence::None),
+        ("a move whose time has come", Case::of([scheduled("a", "move", WALL_MS)]), cancel()),
         ("a move for tomorrow", Case::of([scheduled("a", "move", WALL_MS + 1)]), Consequence::None),
         ("speech that would drive home if it failed", with_return("speak"), Consequence::ForgoCompensation),
         ("that was ruled out before", with_return("speak").retired("home"), Consequence::None),
@@ -42,16 +47,48 @@ fn a_stop_step_ends_the_plans_that_rest_on_what_it_stops() {
 
 #[test]
 #[rustfmt::skip]
+fn another_apps_stop_does_what_a_safety_stop_would() {
+    let of = |capability: &'static str, at| move |case: &Case| of_other_apps_stop(&halt(capability), at, &case.workflow, &case.env);
+    let cancel = || Consequence::Cancel(Reason::CancelledOnDevice);
+    check(of("stop_movement", None), [
+        ("a move", one("move"), cancel()),
+        ("speech", one("speak"), Consequence::None),
+        ("a guard, which stays armed", guard().closed(), Consequence::HoldGuard),
+    ]);
+    check(of("stop_security", None), [("a guard, which it has ended", guard(), cancel())]);
+    check(of("stop_movement", Some(ago(1))), [("a move that was asked for later", one("move"), Consequence::None)]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_scheduled_task_is_taken_back_if_the_mode_forbids_it() {
+    let shadow = |case: Case| case.robot(|env| env.config.mode = crate::admission::Mode::Shadow);
+    let tomorrow = || Case::of([scheduled("a", "move", WALL_MS + 1)]);
+    check(|case| is_forbidden_before_its_start(case.step("a"), &case.env), [
+        ("it is allowed", tomorrow(), false),
+        ("it is not", shadow(tomorrow()), true),
+        ("it runs already", shadow(tomorrow().running("a")), false),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn the_button_and_a_newer_workflow_end_whatever_has_the_body() {
     let cancel = || Consequence::Cancel(Reason::CancelledOnDevice);
     let asked = |ms| one("move").edit("a", |step| step.history.admitted_at = ago(ms));
     let extended = Case::of([plain("a", "move"), plain("b", "move")]).completed("a").edit("a", |step| step.history.admitted_at = ago(200));
-    check(|case| of_stop_button(&case.workflow, None), [
+    check(|case| of_stop_button(&case.workflow, None, &case.env), [
         ("a move", one("move"), cancel()),
-        ("speech", one("speak"), Consequence::None),
-        ("speech that would drive home", with_return("speak"), Consequence::ForgoCompensation),
+        ("cleaning that its step left", one("clean").left("a", "cleaning"), cancel()),
+        ("speech", one("speak"), cancel()),
+        ("the camera", one("observe_scene"), cancel()),
+        ("speech whose time has come", Case::of([scheduled("a", "speak", WALL_MS)]), cancel()),
+        ("but which a replan retired", Case::of([scheduled("a", "speak", WALL_MS)]).retired("a"), Consequence::None),
+        ("speech for tomorrow", Case::of([scheduled("a", "speak", WALL_MS + 1)]), Consequence::None),
+        ("a read", one("get_battery"), Consequence::None),
+        ("a read that would drive home", with_return("get_battery"), Consequence::ForgoCompensation),
     ]);
-    check(|case| of_stop_button(&case.workflow, Some(ago(100))), [
+    check(|case| of_stop_button(&case.workflow, Some(ago(100)), &case.env), [
         ("asked before the press", asked(100), cancel()),
         ("asked after it", asked(99), Consequence::None),
         ("extended after it", extended, Consequence::None),
@@ -100,8 +137,9 @@ fn an_ending_workflow_stops_all_but_its_stops() {
 /// A move whose submission has no answer, and that `listTasks` did not show.
 fn unanswered() -> Case {
     let mut case = one("move").on_device("a", RunStatus::Submitted).missing("a");
-    let call =
-        case.env.device.ask(CallArgs::ListTasks {}, Purpose::Submit(TaskIds::default()), NOW);
+    case.env.device.calls.forget_all();
+    let call = case.env.device.ask(CallArgs::ListTasks {}, Purpose::Submit(TaskIds::default()));
+    case.env.device.calls.send(NOW);
     case.run("a", |run| {
         run.task.task_id = None;
         run.task.contact.submit_call = Some(call);
@@ -138,8 +176,8 @@ fn the_stop_method_follows_an_unconfirmed_cancel() {
     let later = |run_at_ms, status| Case::of([scheduled("a", "move", run_at_ms)]).on_device("a", status).cancelling("a", ago(CALL));
     let both = one("clean").running("a").cancelling("a", ago(CALL)).edit("a", |step| step.left_running = one("clean").left("a", "cleaning").step("a").left_running.clone());
     check(|case| activities_to_end(case.step("a"), case.step("a").stop().unwrap(), &case.env).join(" "), [
-        ("the cancel has time left", waited(RunStatus::Running, CALL - 1), ""),
-        ("it has none", waited(RunStatus::Running, CALL), "movement"),
+        ("the cancel has time left", waited(RunStatus::Running, 999), ""),
+        ("it has none", waited(RunStatus::Running, 1_000), "movement"),
         ("DeviceAgent has only just come back", waited(RunStatus::Running, CALL).robot(|env| env.device.connect(ago(1))), ""),
         ("the task waits in a queue", waited(RunStatus::Queued, CALL), ""),
         ("it waits for its time", later(WALL_MS + 1, RunStatus::Submitted), ""),

@@ -1,0 +1,139 @@
+//! Finds the stop in a message that was rejected, whatever else is wrong with it.
+
+use serde_json::Value;
+
+use super::Op;
+use crate::catalog::{Capability, Catalog};
+use crate::contract::{Control, Fields, LooseObject, Plan, SpeakerPolicy, StepRequest, edits};
+
+/// For a stop whose own ids cannot be read.
+const FALLBACK_ID: &str = "stop";
+
+/// A well-formed command that does nothing but stop.
+#[derive(Debug, PartialEq)]
+pub enum SalvagedStop {
+    Cancel(Control),
+    Pause(Control),
+    /// Safety stops that wait for nothing.
+    Plan(Box<Plan>),
+}
+
+/// A cancel or a pause whose workflow cannot be read has an empty id.
+pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
+    let message = LooseObject::message(text)?;
+    let kind: String = message.get("type").unwrap_or_default();
+    let session = message.object("orchestration").and_then(|part| part.object("session_state"));
+    let session = session.or_else(|| message.object("session_state"));
+    let workflow_id =
+        message.id("cloud_workflow_id").or_else(|| session.as_ref()?.id("active_workflow_id"));
+    let speaker_policy = speaker(&message, session.as_ref())
+        .or_else(|| speaker(session.as_ref()?, session.as_ref()));
+    let (request_id, issued_at_ms) =
+        (message.id("request_id"), message.milliseconds("issued_at_ms"));
+
+    let is_cancel = edits(&kind, "cancel_workflow") <= 2;
+    if is_cancel || edits(&kind, "pause_workflow") <= 2 {
+        let control = Control {
+            cloud_workflow_id: workflow_id.unwrap_or_default(),
+            request_id,
+            speaker_policy,
+            issued_at_ms,
+            compensate: message.flag("compensate") == Some(true),
+        };
+        return Some(if is_cancel {
+            SalvagedStop::Cancel(control)
+        } else {
+            SalvagedStop::Pause(control)
+        });
+    }
+    let steps = message.objects("device_task_requests");
+    let mut stops: Vec<StepRequest> = Vec::new();
+    for step in steps.iter().filter(|step| runs_at_once(step)) {
+        let Some(capability) = safety_stop(step, catalog) else { continue };
+        let id = step.id("cloud_step_id").or_else(|| step.id("step_id"));
+        let id = id.filter(|id| stops.iter().all(|stop| stop.id() != Some(id)));
+        if stops.iter().all(|stop| stop.capability.as_ref() != Some(&capability.name)) {
+            stops.push(StepRequest {
+                cloud_step_id: Some(
+                    id.unwrap_or_else(|| format!("{FALLBACK_ID}#{}", capability.name)),
+                ),
+                capability: Some(capability.name.clone()),
+                speaker_policy: speaker(step, session.as_ref()),
+                plan_id: step.id("plan_id").or_else(|| message.id("plan_id")),
+                ..StepRequest::default()
+            });
+        }
+    }
+    if stops.is_empty() {
+        return None;
+    }
+    let workflow_id = steps.iter().find_map(|step| step.id("cloud_workflow_id")).or(workflow_id);
+    Some(SalvagedStop::Plan(Box::new(Plan {
+        cloud_workflow_id: Some(workflow_id.unwrap_or_else(|| FALLBACK_ID.to_owned())),
+        device_task_requests: stops,
+        experience_id: message.id("experience_id"),
+        request_id,
+        speaker_policy,
+        issued_at_ms,
+        ..Plan::default()
+    })))
+}
+
+/// Only who spoke matters to a stop. A policy that cannot be read is an unknown speaker's.
+fn speaker(holder: &LooseObject, session: Option<&LooseObject>) -> Option<SpeakerPolicy> {
+    if !holder.has("speaker_policy") {
+        return None;
+    }
+    let Some(policy) = holder.object("speaker_policy") else {
+        return Some(SpeakerPolicy::default());
+    };
+    Some(SpeakerPolicy {
+        speaker_id: policy.id("speaker_id").or_else(|| session?.id("last_speaker_id")),
+        speaker_state: policy.get("speaker_state"),
+        ..SpeakerPolicy::default()
+    })
+}
+
+/// A guard that cannot be read holds no stop back: stopping too soon is the smaller harm.
+fn runs_at_once(step: &LooseObject) -> bool {
+    let names_step = |field| match step.get(field) {
+        Some(Value::String(id)) => !id.is_empty(),
+        Some(Value::Array(ids)) => ids.iter().any(Value::is_string),
+        _ => false,
+    };
+    let has_time = |field| step.milliseconds(field).is_some_and(|ms| ms > 0);
+    let says =
+        |field, value| step.get::<String>(field).is_some_and(|given| edits(&given, value) == 0);
+    let has_condition = step.get::<Fields>("condition").is_some_and(|fields| !fields.is_empty());
+    !(["depends_on", "after_step", "input_from", "step_completed"].into_iter().any(names_step)
+        || ["delayMs", "run_at_ms"].into_iter().any(has_time)
+        || has_condition
+        || says("execution_target", "cloud")
+        || says("task_type", "cloud_step"))
+}
+
+fn safety_stop<'a>(step: &LooseObject, catalog: &'a Catalog) -> Option<&'a Capability> {
+    let params: Fields = step.get("params").unwrap_or_default();
+    let token =
+        step.get::<String>("token_text").and_then(|token| Op::named_by_token(&token, catalog));
+    let names =
+        ["capability", "taskMethod"].into_iter().filter_map(|field| step.get::<String>(field));
+    let mut named = token.into_iter().chain(names.map(|name| (name, Fields::new())));
+    named.find_map(|(name, mut given)| {
+        given.extend(params.clone());
+        let capability = match catalog.resolve(&name, &given) {
+            Ok(capability) => capability,
+            Err(_) => catalog
+                .capabilities()
+                .find(|known| known.safety_stop && is_misspelling(&name, known))?,
+        };
+        capability.safety_stop.then_some(&**capability)
+    })
+}
+
+fn is_misspelling(name: &str, capability: &Capability) -> bool {
+    // A method that has other uses is no stop by its name alone.
+    let method = capability.fixed.is_empty().then_some(&capability.method);
+    let mut names = [&capability.name].into_iter().chain(&capability.aliases).chain(method);
+    names.any(|known| edits(name, known) <= 2)
+}

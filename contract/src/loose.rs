@@ -1,0 +1,103 @@
+//! Reads what it can of a message that cannot be read whole. It looks only at the fields that it is
+//! asked for, so size, depth and a bad value elsewhere do not matter.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{check_id, edits, milliseconds};
+
+/// No field that is worth saving is larger.
+const FIELD_BYTES: usize = 8 * 1024;
+
+/// A JSON object, with its fields unread.
+pub struct LooseObject(BTreeMap<String, Box<RawValue>>);
+
+impl LooseObject {
+    /// A message, or the body of a Lambda response.
+    pub fn message(text: &str) -> Option<Self> {
+        let outer = Self::from_python(text)?;
+        if !outer.has("statusCode") || outer.has("type") {
+            return Some(outer);
+        }
+        let body = outer.raw("body")?.get();
+        Self::from_python(&serde_json::from_str(body).unwrap_or_else(|_| body.to_owned()))
+    }
+
+    /// Python writes `NaN` and `Infinity`, which JSON does not have.
+    fn from_python(text: &str) -> Option<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let mended =
+            || text.replace("NaN", "null").replace("-Infinity", "null").replace("Infinity", "null");
+        Self::parse(text).or_else(|| Self::parse(&mended()))
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok().map(Self)
+    }
+
+    /// The field with this name, or with the nearest misspelling of it. `null` equals absent.
+    fn raw(&self, name: &str) -> Option<&RawValue> {
+        let most_edits = if name.len() < 8 { 1 } else { 2 };
+        let fields = self.0.iter().filter(|(_, raw)| raw.get() != "null");
+        let nearest =
+            fields.map(|(given, raw)| (edits(given, name), raw)).min_by_key(|(edits, _)| *edits);
+        nearest.filter(|(edits, _)| *edits <= most_edits).map(|(_, raw)| &**raw)
+    }
+
+    /// Whether it has the field, whatever its value.
+    pub fn has(&self, name: &str) -> bool {
+        self.raw(name).is_some()
+    }
+
+    /// The field, if it is small and of this type.
+    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_str(self.raw(name).filter(|raw| raw.get().len() <= FIELD_BYTES)?.get())
+            .ok()
+    }
+
+    /// A valid id, which may have been written as a number.
+    pub fn id(&self, name: &str) -> Option<String> {
+        let id = match self.get(name)? {
+            Value::String(text) => text,
+            Value::Number(number) => number.to_string(),
+            _ => return None,
+        };
+        check_id(name, Some(&id)).is_ok().then_some(id)
+    }
+
+    /// A time or a duration.
+    pub fn milliseconds(&self, name: &str) -> Option<u64> {
+        milliseconds(&self.get(name)?)
+    }
+
+    /// A flag, which may have been written as text or as a number.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        as_flag(&self.get(name)?)
+    }
+
+    /// The field, if it is an object.
+    pub fn object(&self, name: &str) -> Option<Self> {
+        Self::parse(self.raw(name)?.get())
+    }
+
+    /// The objects in a list, or the one object that stands in place of the list.
+    pub fn objects(&self, name: &str) -> Vec<Self> {
+        let Some(raw) = self.raw(name) else { return Vec::new() };
+        let items: Vec<&RawValue> = serde_json::from_str(raw.get()).unwrap_or_else(|_| vec![raw]);
+        items.into_iter().filter_map(|item| Self::parse(item.get())).collect()
+    }
+}
+
+/// `true` or `false`, also in quotes or as 1 or 0.
+pub fn as_flag(value: &Value) -> Option<bool> {
+    let text =
+        value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_ascii_lowercase());
+    match text.as_str() {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    }
+}

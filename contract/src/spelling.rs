@@ -1,0 +1,237 @@
+//! The names of a command's fields. `delay_ms` and `delayMs` are one name, and a name that is
+//! nearly that of a guard is refused, since ignoring it would let a step start too soon.
+
+use std::mem;
+
+use serde_json::Value;
+
+use super::{Fields, ReasonCode, Rejection, excerpt};
+
+const MOST_IGNORED: usize = 32;
+
+/// The kinds of object that a command is made of.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shape {
+    Plan,
+    Control,
+    Query,
+    Step,
+    Condition,
+    Policy,
+    Orchestration,
+    Session,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Plain,
+    /// It holds a step back.
+    Guard,
+    /// A guard in milliseconds.
+    Time,
+    /// A guard that is an object, or a list of them.
+    Guards(Shape),
+    /// A list of steps.
+    Steps,
+}
+
+use Kind::{Guard, Guards, Plain, Steps, Time};
+
+/// Guards that a step or a message may carry in the wrong place, where they would guard nothing.
+const MISPLACED: [&str; 13] = [
+    "depends_on",
+    "after_step",
+    "input_from",
+    "delayMs",
+    "run_at_ms",
+    "expires_at_ms",
+    "condition",
+    "step_completed",
+    "execution_target",
+    "authority_gate",
+    "side_effect_allowed",
+    "confirmation_required",
+    "speaker_id",
+];
+
+impl Shape {
+    fn fields(self) -> &'static [(&'static str, Kind)] {
+        match self {
+            Self::Plan => &[
+                ("type", Plain),
+                ("request_id", Plain),
+                ("cloud_workflow_id", Plain),
+                ("device_task_requests", Steps),
+                ("experience_id", Plain),
+                ("plan_id", Plain),
+                ("speaker_policy", Guards(Self::Policy)),
+                ("workflow_owner_speaker_id", Guard),
+                ("issued_at_ms", Time),
+                ("expires_at_ms", Time),
+                ("step_results", Plain),
+                ("replan", Plain),
+                ("compensation", Steps),
+                ("on_conflict", Guard),
+                ("contract_version", Plain),
+                ("orchestration", Guards(Self::Orchestration)),
+                ("session_state", Guards(Self::Session)),
+            ],
+            Self::Control => &[
+                ("type", Plain),
+                ("request_id", Plain),
+                ("cloud_workflow_id", Plain),
+                ("speaker_policy", Guards(Self::Policy)),
+                ("issued_at_ms", Time),
+                ("compensate", Plain),
+            ],
+            Self::Query => &[("type", Plain), ("request_id", Plain), ("event_fingerprints", Plain)],
+            Self::Step => &[
+                ("task_type", Guard),
+                ("execution_target", Guard),
+                ("cloud_step_id", Plain),
+                ("step_id", Plain),
+                ("cloud_workflow_id", Plain),
+                ("token_text", Plain),
+                ("capability", Plain),
+                ("taskMethod", Plain),
+                ("params", Plain),
+                ("steps", Steps),
+                ("depends_on", Guard),
+                ("after_step", Guard),
+                ("input_from", Guard),
+                ("delayMs", Time),
+                ("wait_policy", Guard),
+                ("condition", Guards(Self::Condition)),
+                ("step_completed", Guard),
+                ("optional", Plain),
+                ("run_at_ms", Time),
+                ("timeoutMs", Time),
+                ("speaker_policy", Guards(Self::Policy)),
+                ("experience_id", Plain),
+                ("plan_id", Plain),
+                ("purpose", Plain),
+                ("contract_version", Plain),
+            ],
+            Self::Condition => &[
+                ("path", Guard),
+                ("op", Guard),
+                ("value", Guard),
+                ("all", Guards(Self::Condition)),
+                ("any", Guards(Self::Condition)),
+                ("not", Guards(Self::Condition)),
+                ("step_completed", Guard),
+            ],
+            Self::Policy => &[
+                ("speaker_id", Guard),
+                ("speaker_state", Guard),
+                ("authority_gate", Guard),
+                ("side_effect_allowed", Guard),
+                ("confirmation_required", Guard),
+            ],
+            Self::Orchestration => &[("session_state", Guards(Self::Session))],
+            Self::Session => &[
+                ("active_workflow_id", Plain),
+                ("workflow_owner_speaker_id", Guard),
+                ("last_speaker_id", Guard),
+                ("speaker_policy", Guards(Self::Policy)),
+            ],
+        }
+    }
+
+    /// Why an unknown name cannot be ignored, if it cannot.
+    fn objection(self, name: &str) -> Option<String> {
+        let guards = self.fields().iter().filter(|(_, kind)| !matches!(kind, Plain | Steps));
+        let own = guards.map(|(guard, _)| (edits(name, guard), *guard)).min();
+        if let Some((0..=2, guard)) = own {
+            return Some(format!("is no field; did you mean {guard}?"));
+        }
+        // The other objects are the cloud's own, and may hold anything.
+        let may_misplace = matches!(self, Self::Plan | Self::Control | Self::Step);
+        let guard = MISPLACED.iter().find(|guard| may_misplace && edits(name, guard) <= 2)?;
+        Some(format!("is no field here, where {guard} would have no effect"))
+    }
+}
+
+/// A name without its letter case, underscores, hyphens and spaces.
+pub fn fold_name(name: &str) -> String {
+    let letters =
+        name.chars().filter(|letter| !matches!(letter, '_' | '-') && !letter.is_whitespace());
+    letters.flat_map(char::to_lowercase).collect()
+}
+
+/// How many edits lie between two names, once they are folded. More than two counts as three.
+pub fn edits(given: &str, known: &str) -> usize {
+    let (given, known) = (fold_name(given), fold_name(known));
+    if given.chars().count().abs_diff(known.chars().count()) > 2 {
+        return 3;
+    }
+    strsim::osa_distance(&given, &known).min(3)
+}
+
+/// A time or a duration, which may be a fraction or digits in quotes.
+pub fn milliseconds(value: &Value) -> Option<u64> {
+    let from_text = || value.as_str()?.trim().parse().ok();
+    // A delay is never cut short, so fractions are rounded up.
+    let ms: f64 = value.as_f64().or_else(from_text)?.ceil();
+    value.as_u64().or((0.0..u64::MAX as f64).contains(&ms).then_some(ms as u64))
+}
+
+/// Gives each known field its own spelling, and takes out the unknown ones, whose paths it notes.
+pub(crate) fn respell(
+    object: &mut Fields,
+    shape: Shape,
+    path: &str,
+    ignored: &mut Vec<String>,
+) -> Result<(), Rejection> {
+    let fields = shape.fields();
+    for (given, mut value) in mem::take(object) {
+        let exact = fields.iter().find(|(name, _)| *name == given);
+        let known = exact.or_else(|| fields.iter().find(|(name, _)| edits(&given, name) == 0));
+        let at = || format!("{path}{}", excerpt(&given, 64));
+        let invalid =
+            |cause: &str| Rejection::new(ReasonCode::INVALID_MESSAGE, format!("{}: {cause}", at()));
+        let Some(&(name, kind)) = known else {
+            if let Some(objection) = shape.objection(&given) {
+                return Err(invalid(&objection));
+            }
+            if ignored.len() < MOST_IGNORED {
+                ignored.push(at());
+            }
+            continue;
+        };
+        match kind {
+            Plain | Guard => {}
+            Time => value = milliseconds(&value).map_or(value, Value::from),
+            // Serde would read a list as an object's fields in order.
+            Guards(_) if value.is_array() && !matches!(name, "all" | "any") => {
+                return Err(invalid("expected an object"));
+            }
+            Guards(shape) => respell_each(&mut value, shape, &at(), ignored)?,
+            Steps => respell_each(&mut value, Shape::Step, &at(), ignored)?,
+        }
+        if object.get(name).is_some_and(|earlier| *earlier != value) {
+            return Err(invalid(&format!("{name} is given twice, with different values")));
+        }
+        object.insert(name.to_owned(), value);
+    }
+    Ok(())
+}
+
+fn respell_each(
+    value: &mut Value,
+    shape: Shape,
+    path: &str,
+    ignored: &mut Vec<String>,
+) -> Result<(), Rejection> {
+    match value {
+        Value::Object(object) => respell(object, shape, &format!("{path}."), ignored),
+        Value::Array(items) => items.iter_mut().enumerate().try_for_each(|(index, item)| {
+            if item.is_array() {
+                let detail = format!("{path}.{index}: expected an object");
+                return Err(Rejection::new(ReasonCode::INVALID_MESSAGE, detail));
+            }
+            respell_each(item, shape, &format!("{path}.{index}"), ignored)
+        }),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,131 @@
+//! After anyone's stop, nothing that it covers starts. This goes by what people did to the robot,
+//! not by what the bridge heard of it.
+
+use a1_sim::Happening;
+
+use super::Invariant::StopStops;
+use super::{Checked, Oracle, Promise, StepFacts};
+use crate::command::{Ask, Work};
+use crate::scenario::{Cue, Scenario};
+
+/// A call that was on its way, or a context that was, may cross a stop.
+const CROSSING_MS: u64 = 100;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Whatever moves, and speech.
+    Button,
+    Motion,
+    Cleaning,
+}
+
+/// A stop that someone has made.
+pub struct Halt {
+    reach: Reach,
+    /// It covers the commands that were accepted before this moment.
+    moment: u64,
+    binds_from: u64,
+    /// The cloud's stop binds for as long as the bridge must remember it.
+    command: Option<usize>,
+}
+
+/// Which stops a run's faults leave the bridge a way to learn of in time.
+#[derive(Clone, Copy, Default)]
+pub struct Hearing {
+    button: bool,
+    other_apps: bool,
+}
+
+impl Hearing {
+    pub fn of(scenario: &Scenario) -> Self {
+        let has = |test: fn(&Cue) -> bool| scenario.script.iter().any(|(_, cue)| test(cue));
+        let noise = scenario.device_noise;
+        let is_prompt = noise.late == 0
+            && noise.repeated == 0
+            && !has(|cue| matches!(cue, Cue::Suspend { .. }));
+        let forgets_tasks = has(|cue| {
+            matches!(
+                cue,
+                Cue::Robot(Happening::RestartAgent {}) | Cue::Crash { power_loss: true, .. }
+            )
+        }) || (scenario.agent.recent_tasks < 512
+            && has(|cue| {
+                matches!(cue, Cue::Crash { .. } | Cue::RestartInto(_) | Cue::DeviceDrops { .. })
+            }));
+        let loses_events = noise.lost > 0
+            || has(|cue| {
+                matches!(
+                    cue,
+                    Cue::Robot(Happening::LoseEvents { .. } | Happening::Unresponsive { .. })
+                )
+            });
+        Self { button: is_prompt, other_apps: is_prompt && !forgets_tasks && !loses_events }
+    }
+}
+
+impl Oracle {
+    pub(super) fn person_stops(&mut self, happening: &Happening) {
+        let (reach, is_heard) = match happening {
+            Happening::PressStop {} => (Reach::Button, self.hearing.button),
+            Happening::OtherApp { method, .. } => match method.as_str() {
+                "stopMovement" => (Reach::Motion, self.hearing.other_apps),
+                "stopCleaning" => (Reach::Cleaning, self.hearing.other_apps),
+                // Its task does not say whether it starts or stops. Only its effect tells.
+                _ => return,
+            },
+            _ => return,
+        };
+        self.tally.count(if reach == Reach::Button {
+            "presses of the button"
+        } else {
+            "other apps' stops"
+        });
+        let halt = Halt {
+            reach,
+            moment: self.next_moment(),
+            binds_from: self.now + CROSSING_MS,
+            command: None,
+        };
+        self.halts.extend(is_heard.then_some(halt));
+    }
+
+    pub(super) fn cloud_stops(&mut self, command: usize) {
+        let facts = &self.commands[&command];
+        let Some(moment) = facts.first_delivered.filter(|_| facts.deliveries == 1) else { return };
+        for step in facts.command.steps().iter().filter(|it| it.is_immediate_stop()) {
+            let reach =
+                if step.work == Work::StopMovement { Reach::Motion } else { Reach::Cleaning };
+            self.halts.push(Halt { reach, moment, binds_from: self.now, command: Some(command) });
+            self.promises.insert(Promise::Halted { command }, Some(self.commits + 1));
+        }
+    }
+
+    pub(super) fn check_halts(&self, facts: &StepFacts, id: &str) -> Checked {
+        let StepFacts { step, workflow, command, .. } = facts;
+        let Some(accepted) = self.commands[command].accepted else { return Ok(()) };
+        let covers = |halt: &Halt| {
+            let is_reached = match halt.reach {
+                Reach::Button => step.needs_body() || step.work == Work::Speak,
+                Reach::Motion => step.needs_body(),
+                Reach::Cleaning => {
+                    matches!(step.work, Work::Clean(_) | Work::Native { cleans: true })
+                }
+            };
+            // A stranger's stop only holds a guard's workflow, and the cloud may let that go on.
+            let is_released = self
+                .steps_of(*workflow)
+                .any(|it| it.step.work == Work::StartSecurity)
+                && self.delivered_for(*workflow).any(|it| {
+                    it.last_delivered > halt.moment
+                        && matches!(it.command.ask, Ask::Resume | Ask::Plan { replan: true, .. })
+                });
+            is_reached
+                && !is_released
+                && accepted < halt.moment
+                && halt.binds_from <= self.now
+                && halt.command.is_none_or(|command| self.holds(Promise::Halted { command }))
+        };
+        let is_stopped = !self.has_schedule(*workflow) && self.halts.iter().any(covers);
+        StopStops.forbids(is_stopped, "started after someone's stop", id)
+    }
+}
