@@ -9,6 +9,7 @@ struct Rig {
     runner: CloudIntentWorkflowRunner,
     storage: MemoryStorage,
     now: Now,
+    written: usize,
 }
 
 impl Rig {
@@ -23,7 +24,7 @@ impl Rig {
             &storage,
         )
         .unwrap();
-        let mut rig = Self { runner, storage, now };
+        let mut rig = Self { runner, storage, now, written: 0 };
         rig.feed(vec![Input::DeviceDisconnected, Input::CloudConnected]);
         rig
     }
@@ -36,6 +37,11 @@ impl Rig {
             for output in self.runner.turn(turn, &self.storage) {
                 match output {
                     Output::Commit(batch) => {
+                        self.written += batch
+                            .changes
+                            .iter()
+                            .map(|(key, it)| key.len() + it.as_ref().map_or(0, |it| it.len()))
+                            .sum::<usize>();
                         self.storage.apply(&batch);
                         inputs.push(Input::Committed(Ok(())));
                     }
@@ -74,6 +80,43 @@ fn the_last_ten_thousand_workflows_are_remembered() {
     (0..=limits::REMEMBERED_WORKFLOWS).for_each(|number| drop(rig.send(result(number))));
     assert_eq!(rig.answer(result(1))["status"], "duplicate");
     assert_eq!(rig.answer(result(0))["status"], "accepted");
+}
+
+#[test]
+fn a_late_extension_writes_about_as_much_as_an_early_one() {
+    let mut rig = Rig::new();
+    let mut extend = |number: usize| {
+        let step = json!({"task_type": "cloud_step", "cloud_step_id": format!("step_{number}"), "delayMs": 1});
+        rig.written = 0;
+        let plan = json!({"cloud_workflow_id": "w", "plan_id": number.to_string(), "device_task_requests": [step]});
+        let sent = [rig.send(plan), rig.settle(), rig.settle()].concat();
+        let last: Value = serde_json::from_str(sent.last().unwrap()).unwrap();
+        assert_eq!(last["steps"].as_array().unwrap().len(), number + 1);
+        rig.written
+    };
+    let written: Vec<_> = (0..250).map(&mut extend).collect();
+    assert!(written[249] <= 3 * written[1], "{written:?}");
+}
+
+#[test]
+fn the_three_thousandth_stop_under_one_id_is_taken_like_the_first() {
+    let mut rig = Rig::new();
+    for number in 0..3_000 {
+        let stop = json!({"cloud_workflow_id": "stop", "request_id": number.to_string(),
+            "device_task_requests": [{"cloud_step_id": "s", "capability": "stop_movement"}]});
+        let receipt = rig.answer(stop);
+        assert!(receipt["status"] == "accepted" || receipt["stop_applied"] == true, "{receipt}");
+    }
+}
+
+#[test]
+fn an_unset_clock_is_named_until_the_cloud_tells_the_time() {
+    let mut rig = Rig::new();
+    let mut plan = waits("w", 1, 1);
+    plan["expires_at_ms"] = json!(1_800_000_060_000_u64);
+    assert!(rig.answer(plan.clone())["detail"].as_str().unwrap().contains("clock is not set"));
+    rig.feed(vec![Input::CloudTime(1_800_000_000_000)]);
+    assert_eq!(rig.answer(plan)["status"], "accepted");
 }
 
 #[test]

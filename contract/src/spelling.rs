@@ -38,7 +38,7 @@ enum Kind {
 use Kind::{Guard, Guards, Plain, Steps, Time};
 
 /// Guards that a step or a message may carry in the wrong place, where they would guard nothing.
-const MISPLACED: [&str; 13] = [
+const MISPLACED: [&str; 12] = [
     "depends_on",
     "after_step",
     "input_from",
@@ -51,7 +51,6 @@ const MISPLACED: [&str; 13] = [
     "authority_gate",
     "side_effect_allowed",
     "confirmation_required",
-    "speaker_id",
 ];
 
 impl Shape {
@@ -139,13 +138,21 @@ impl Shape {
     }
 
     /// Why an unknown name cannot be ignored, if it cannot.
-    fn objection(self, name: &str) -> Option<String> {
+    fn objection(self, name: &str, value: &Value) -> Option<String> {
         let guards = self.fields().iter().filter(|(_, kind)| !matches!(kind, Plain | Steps));
         let own = guards.map(|(guard, _)| (edits(name, guard), *guard)).min();
         if let Some((0..=2, guard)) = own {
             return Some(format!("is no field; did you mean {guard}?"));
         }
-        // The other objects are the cloud's own, and may hold anything.
+        // The other objects are the cloud's own, and may hold anything but a closed gate.
+        let gate =
+            if edits(name, "authority_gate") == 0 { value } else { &value["authority_gate"] };
+        let is_rights = ["authority_gate", "speaker_policy"].iter().any(|it| edits(name, it) == 0);
+        if is_rights && gate.as_str().is_some_and(|gate| gate != "pass") {
+            return Some(
+                "is no field here, where its authority_gate would have no effect".to_owned(),
+            );
+        }
         let may_misplace = matches!(self, Self::Plan | Self::Control | Self::Step);
         let guard = MISPLACED.iter().find(|guard| may_misplace && edits(name, guard) <= 2)?;
         Some(format!("is no field here, where {guard} would have no effect"))
@@ -191,7 +198,7 @@ pub(crate) fn respell(
         let invalid =
             |cause: &str| Rejection::new(ReasonCode::INVALID_MESSAGE, format!("{}: {cause}", at()));
         let Some(&(name, kind)) = known else {
-            if let Some(objection) = shape.objection(&given) {
+            if let Some(objection) = shape.objection(&given, &value) {
                 return Err(invalid(&objection));
             }
             if ignored.len() < MOST_IGNORED {

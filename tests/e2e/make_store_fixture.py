@@ -29,15 +29,7 @@ def main(name: str) -> None:
         cloud.acknowledges = False
         rig.agent()
         bridge = rig.connected(cloud)
-        bridge.terminate()
-        # A store that opens late gets a boot id of its own, so it reads the same on any machine.
         journal = bridge.state_dir / "store/journal"
-        journal.chmod(0o400)
-        bridge.start()
-        cloud.expect(2, type="hello")
-        journal.chmod(0o600)
-        cloud.expect(3, type="hello")
-
         cloud.command(FINISHED[0])
         cloud.expect(eventName="WORKFLOW_COMPLETED")
         cloud.command(LIVE[0])
@@ -53,6 +45,8 @@ def main(name: str) -> None:
         cloud.command(LIVE[1])
         cloud.expect(eventName="STARTED", cloud_workflow_id="live-moving")
         bridge.kill()
+        # Its workflows are then held, whether or not the machine that opens it has rebooted since.
+        (bridge.state_dir / "store/up-to-date").unlink()
 
         events = rig.home / "events.json"
         events.write_text(json.dumps(cloud.events()))

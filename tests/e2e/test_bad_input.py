@@ -74,7 +74,6 @@ FROM_THE_ROBOT = [
     b'{"event":{"eventName":"\xff"}}',
     b'{"event":{"eventName":"COMPLETED"',
     b'{"id":1e999,"ok":{}}',
-    b'{"id":-1,"ok":{}}',
     b'{"context":{"a":' + b"[" * 100_000,
     b'{"context":{"a":[' + b"0," * 500_000 + b"0]}}",
     b"x" * 2**25,
@@ -89,7 +88,7 @@ def test_a_workflow_goes_on_through_bad_lines_from_the_robot(rig, cloud):
     before = bridge.memory_kib("VmHWM")
     for line in FROM_THE_ROBOT:
         agent.write(line + b"\n")
-    agent.send({"id": 2**64 - 1, "ok": {}}, {"id": 0, "error": {}})
+    agent.send({"id": 2**64 - 1, "ok": {}}, {"id": -1, "ok": {}}, {"id": 0, "error": {}})
     agent.report(task, "COMPLETED")
     cloud.expect(eventName="WORKFLOW_COMPLETED")
     assert [event["eventName"] for event in cloud.events()][:2] == ["STARTED", "COMPLETED"]

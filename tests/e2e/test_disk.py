@@ -51,6 +51,38 @@ def test_on_a_full_disk_only_stops_run(rig, cloud):
     assert robot.submissions() == [("moving", "step_1"), ("later", "step_1")]
 
 
+def test_a_cancel_that_no_write_could_store_still_holds_after_a_crash(rig, cloud):
+    agent = rig.agent()
+    bridge = rig.connected(cloud)
+    cloud.command(plan("wf", capability("set_config", key="mute", value=True), {**move("안방"), "delayMs": 1500}))
+    cloud.expect(eventName="COMPLETED")
+    bridge.limit_files(0)
+    assert cloud.command(cancel("wf"))["status"] == "accepted"
+    bridge.kill()
+    bridge.start()
+    cloud.expect(eventName="BLOCKED", reason_code="INTERRUPTED")
+    time.sleep(1.6)
+    assert agent.moves == []
+
+
+def test_a_cancel_is_stored_though_the_database_cannot_grow(rig, cloud):
+    rig.agent()
+    cloud.acknowledges = False
+    bridge = rig.connected(cloud)
+    cloud.command(plan("wf", {**move("안방"), "delayMs": 600_000}))
+    bridge.limit_files((bridge.state_dir / "store/journal").stat().st_size)
+    while cloud.command(plan(f"filler{len(cloud.receipts)}", SPEAK))["status"] == "accepted":
+        assert len(cloud.receipts) < 2000, "the disk never filled"
+    assert cloud.command(cancel("wf"))["status"] == "accepted"
+    bridge.kill()
+    cloud.messages.clear()
+
+    bridge.start()
+    hello = cloud.expect(type="hello")
+    assert not hello.get("state_lost")
+    assert "wf" not in [it["cloud_workflow_id"] for it in hello["workflows"]]
+
+
 def test_a_refused_workflow_does_not_turn_up_after_a_crash(rig, cloud):
     robot = rig.simulator()
     bridge = rig.connected(cloud)

@@ -40,7 +40,11 @@ impl<'a> KnownWorkflow<'a> {
     }
 
     pub(super) fn has_had_plan(&self, id: &String) -> bool {
-        self.plan_ids.contains(id) || self.any(|step| step.spec.plan_id.as_ref() == Some(id))
+        // A stop takes its place even if the rest of its plan is refused.
+        let is_of_it = |step: &KnownStep<'_>| {
+            step.spec.plan_id.as_ref() == Some(id) && !step.spec.is_immediate_stop()
+        };
+        self.plan_ids.contains(id) || self.any(is_of_it)
     }
 
     pub(super) fn any(&self, test: impl Fn(&KnownStep<'a>) -> bool) -> bool {

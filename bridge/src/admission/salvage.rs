@@ -1,10 +1,11 @@
 //! Finds the stop in a message that was rejected, whatever else is wrong with it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Op;
 use crate::catalog::{Capability, Catalog};
 use crate::contract::{Control, Fields, LooseObject, Plan, SpeakerPolicy, StepRequest, edits};
+use crate::digest::digest;
 
 /// For a stop whose own ids cannot be read.
 const FALLBACK_ID: &str = "stop";
@@ -31,7 +32,10 @@ pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
     let (request_id, issued_at_ms) =
         (message.id("request_id"), message.milliseconds("issued_at_ms"));
 
-    let is_cancel = edits(&kind, "cancel_workflow") <= 2;
+    let has_no_steps = !message.has("device_task_requests")
+        || message.get::<Vec<Value>>("device_task_requests").is_some_and(|steps| steps.is_empty());
+    let is_replan = message.flag("replan") == Some(true);
+    let is_cancel = edits(&kind, "cancel_workflow") <= 2 || (is_replan && has_no_steps);
     if is_cancel || edits(&kind, "pause_workflow") <= 2 {
         let control = Control {
             cloud_workflow_id: workflow_id.unwrap_or_default(),
@@ -48,7 +52,14 @@ pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
     }
     let steps = message.objects("device_task_requests");
     let mut stops: Vec<StepRequest> = Vec::new();
-    for step in steps.iter().filter(|step| runs_at_once(step)) {
+    let outer = || steps.iter().filter(|step| runs_at_once(step));
+    // A native workflow's parts have its speaker.
+    let parts: Vec<_> = outer()
+        .flat_map(|step| step.objects("steps").into_iter().map(move |part| (step, part)))
+        .collect();
+    let inner =
+        parts.iter().map(|(whole, part)| (*whole, part)).filter(|(_, part)| runs_at_once(part));
+    for (whole, step) in outer().map(|step| (step, step)).chain(inner) {
         let Some(capability) = safety_stop(step, catalog) else { continue };
         let id = step.id("cloud_step_id").or_else(|| step.id("step_id"));
         let id = id.filter(|id| stops.iter().all(|stop| stop.id() != Some(id)));
@@ -58,8 +69,7 @@ pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
                     id.unwrap_or_else(|| format!("{FALLBACK_ID}#{}", capability.name)),
                 ),
                 capability: Some(capability.name.clone()),
-                speaker_policy: speaker(step, session.as_ref()),
-                plan_id: step.id("plan_id").or_else(|| message.id("plan_id")),
+                speaker_policy: speaker(whole, session.as_ref()),
                 ..StepRequest::default()
             });
         }
@@ -67,6 +77,11 @@ pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
     if stops.is_empty() {
         return None;
     }
+    // If a replan comes again, its stop must not make it pass for a repeat.
+    let request_id = match is_replan {
+        true => Some(format!("{:x}", digest(&json!(["replan", request_id])))),
+        false => request_id,
+    };
     let workflow_id = steps.iter().find_map(|step| step.id("cloud_workflow_id")).or(workflow_id);
     Some(SalvagedStop::Plan(Box::new(Plan {
         cloud_workflow_id: Some(workflow_id.unwrap_or_else(|| FALLBACK_ID.to_owned())),
@@ -118,7 +133,10 @@ fn safety_stop<'a>(step: &LooseObject, catalog: &'a Catalog) -> Option<&'a Capab
         step.get::<String>("token_text").and_then(|token| Op::named_by_token(&token, catalog));
     let names =
         ["capability", "taskMethod"].into_iter().filter_map(|field| step.get::<String>(field));
-    let mut named = token.into_iter().chain(names.map(|name| (name, Fields::new())));
+    let text: String = step.get("token_text").unwrap_or_default();
+    let token_name = text.split(['<', '>']).nth(1).map(str::to_owned);
+    let mut named =
+        token.into_iter().chain(names.chain(token_name).map(|name| (name, Fields::new())));
     named.find_map(|(name, mut given)| {
         given.extend(params.clone());
         let capability = match catalog.resolve(&name, &given) {

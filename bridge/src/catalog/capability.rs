@@ -232,6 +232,8 @@ pub struct Activity {
     pub resume: Option<String>,
     /// The context path that says whether it runs.
     pub running: Option<String>,
+    /// The context path that says whether it is paused. Then it has not ended, whatever `running` says.
+    pub paused: Option<String>,
     /// Only its owner may end it.
     #[serde(default)]
     pub guarded: bool,

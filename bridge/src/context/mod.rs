@@ -40,14 +40,11 @@ pub struct Room {
 }
 
 impl Room {
-    /// The rooms with this name or, failing that, this id or, failing that, this name in another
-    /// spacing or letter case.
+    /// The rooms with this name, in any spacing and letter case, or failing that with this id.
     pub(crate) fn matching<'a>(rooms: &'a [Self], wanted: &str) -> Vec<&'a Self> {
-        let (exact, folded) = (normalise_name(wanted), fold_room_name(wanted));
-        let tests: [&dyn Fn(&&Self) -> bool; 3] =
-            [&|room| normalise_name(&room.name) == exact, &|room| room.id == exact, &|room| {
-                fold_room_name(&room.name) == folded
-            }];
+        let (id, name) = (normalise_name(wanted), fold_room_name(wanted));
+        let tests: [&dyn Fn(&&Self) -> bool; 2] =
+            [&|room| fold_room_name(&room.name) == name, &|room| room.id == id];
         let mut found = tests.into_iter().map(|test| rooms.iter().filter(test).collect::<Vec<_>>());
         found.find(|rooms| !rooms.is_empty()).unwrap_or_default()
     }
@@ -102,7 +99,13 @@ impl Source {
         let ms = |name| milliseconds(&raw[name]);
         let waited_ms = snapshot_ts.map_or(0, |made_at| read_at.since(made_at));
         let age_ms = match (ms("freshness_ms"), ms("observed_at_ms")) {
-            (Some(age_ms), _) if snapshot_ts.is_some() => age_ms.saturating_add(waited_ms),
+            (Some(age_ms), observed_at) if snapshot_ts.is_some() => {
+                // An `observed_at_ms` from before 2001 counts from the boot, and says nothing here.
+                let observed_at = observed_at.filter(|at| *at > 1_000_000_000_000).map(WallMs);
+                let by_stamps =
+                    snapshot_ts.zip(observed_at).map_or(0, |(made, seen)| made.since(seen));
+                age_ms.max(by_stamps).saturating_add(waited_ms)
+            }
             (age_ms, Some(observed_at)) => {
                 age_ms.unwrap_or(0).max(read_at.since(WallMs(observed_at)))
             }

@@ -1,5 +1,6 @@
 //! The link to DeviceAgent's TaskManager, over a socket or the embedding program's transport.
 
+mod mend;
 mod port;
 mod probe;
 mod socket;

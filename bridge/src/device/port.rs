@@ -141,7 +141,8 @@ pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
     let note = |error: &serde_json::Error| {
         log::debug!("a message from DeviceAgent is unreadable at column {}", error.column());
     };
-    serde_json::from_slice(json).inspect_err(note).ok()
+    let mended = || serde_json::from_str(&super::mend::mended(str::from_utf8(json).ok()?)).ok();
+    serde_json::from_slice(json).inspect_err(note).ok().or_else(mended)
 }
 
 /// About how much memory the text takes as a `serde_json::Value`.

@@ -174,7 +174,11 @@ fn an_endless_file_is_refused_at_once() {
     ];
     for command in commands {
         let refusal = run(command);
-        assert!(refusal.code != 0 && refusal.err.to_lowercase().contains("limit"), "{command:?}: {}", refusal.err);
+        assert!(
+            refusal.code != 0 && refusal.err.to_lowercase().contains("limit"),
+            "{command:?}: {}",
+            refusal.err
+        );
     }
 }
 

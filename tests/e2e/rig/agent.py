@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +24,12 @@ class Agent:
     def __init__(self, home: Path) -> None:
         self.moves: list[Json] = []
         self.submissions = 0
+        # It takes this long for each call, one call at a time.
+        self.call_s = 0.0
+        self.cancelled_at: list[float] = []
+        # What a task that completes at once gives as its result.
+        self.result: Json = {}
+        self.context: Json = CONTEXT
         self._states: dict[str, str] = {}
         self._writing = threading.Lock()
         self._listener = socket.socket(socket.AF_UNIX)
@@ -56,7 +63,7 @@ class Agent:
             while True:
                 self._peer, _ = self._listener.accept()
                 with self._peer, self._peer.makefile("rb") as lines, suppress(OSError):
-                    self.send({"context": CONTEXT})
+                    self.send({"context": self.context})
                     for line in lines:
                         self._answer(json.loads(line))
 
@@ -64,6 +71,9 @@ class Agent:
         def reply(ok: Json, *more: Json) -> None:
             self.send({"id": call["id"], "ok": ok}, *more)
 
+        if call["call"] == "cancelTask":
+            self.cancelled_at.append(time.perf_counter())
+        time.sleep(self.call_s)
         named = [task for task in self.moves if task["task_id"] == call["args"].get("task_id")]
         match call["call"]:
             case "submitTask":
@@ -74,7 +84,9 @@ class Agent:
                     self.report(task, "STARTED")
                     self.moves.append(task)
                 else:
-                    reply(task, {"event": {**task, "eventName": "COMPLETED"}})
+                    reply(
+                        task, {"event": {**task, "eventName": "COMPLETED", "result": self.result}}
+                    )
             case "cancelTask" if named:
                 reply({})
                 self.report(named[0], "CANCELLED")
@@ -85,7 +97,7 @@ class Agent:
             case "getQueueStatus":
                 reply({"queues": {}})
             case "getPlanningContext":
-                reply(CONTEXT)
+                reply(self.context)
             case _:
                 self.send({"id": call["id"], "error": {"reason_code": "UNSUPPORTED"}})
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
+from email.utils import formatdate
 from typing import Any, TypeVar
 
 from websockets.asyncio.server import Server, ServerConnection, serve
@@ -45,6 +46,7 @@ class Cloud:
         self.refusal: int | None = None
         self.retry_after_s: int | None = None
         self.stalls = False
+        self.clock_behind_s = 0
         self.closes_at_once = False
         self.attempts: list[float] = []
         self.connections: list[ServerConnection] = []
@@ -111,6 +113,7 @@ class Cloud:
             sock=self._listener,
             ssl=tls,
             process_request=self._admit,
+            process_response=self._date,
             create_connection=Connection,
             open_timeout=None,
             ping_interval=None,
@@ -138,6 +141,10 @@ class Cloud:
         if self.retry_after_s is not None:
             response.headers["Retry-After"] = str(self.retry_after_s)
         return response
+
+    def _date(self, _connection: ServerConnection, _request: Request, response: Response) -> None:
+        del response.headers["Date"]
+        response.headers["Date"] = formatdate(time.time() - self.clock_behind_s, usegmt=True)
 
     async def _converse(self, connection: ServerConnection) -> None:
         if self.closes_at_once:

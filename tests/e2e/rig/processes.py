@@ -135,6 +135,13 @@ class Bridge:
         status = Path(f"/proc/{self.process.child.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s+(\d+)", status)[0])
 
+    def written_bytes(self) -> int:
+        """What the store's thread has passed to write calls."""
+        for task in Path(f"/proc/{self.process.child.pid}/task").iterdir():
+            if (task / "comm").read_text().strip() == "a1-store":
+                return int((task / "io").read_text().split("wchar:")[1].split()[0])
+        raise LookupError("the store has no thread")
+
     def disk_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.state_dir.rglob("*") if path.is_file())
 

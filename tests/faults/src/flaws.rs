@@ -43,10 +43,8 @@ impl Flaw {
                 Self::MisspeltGuards,
             ],
         ) {
-            // The checks take a resume for as new as the order in which it was issued.
-            Self::StampedAhead if !matches!(command.ask, Ask::Plan { .. } | Ask::Pause) => {
-                Self::None
-            }
+            // The checks take pauses and resumes in the order in which they were issued.
+            Self::StampedAhead if !matches!(command.ask, Ask::Plan { .. }) => Self::None,
             Self::MisspeltGuards if steps.iter().any(|it| it.is_safety_stop()) => Self::None,
             flaw => flaw,
         }

@@ -3,7 +3,7 @@
 use crate::runner::environment::Environment;
 use crate::runner::model::{
     Addition, AdditionKind, AfterStop, Change, Edit, Ending, Open, Outcome, Reason, StepId,
-    Workflow, WorkflowPhase, Workflows, left_running,
+    Suspension, Workflow, WorkflowPhase, Workflows, left_running,
 };
 use crate::runner::rules::stop::{self, Consequence};
 use crate::runner::transitions;
@@ -81,6 +81,9 @@ pub(super) fn apply_edit(edit: &Edit, workflow: &mut Workflow, env: &Environment
         Edit::Pause { at, note } => {
             reopen_for_activity(workflow);
             if !workflow.is_closed() {
+                for id in workflow.select(|step| step.suspension == Suspension::Suspended) {
+                    workflow.edit(id).suspension = Suspension::Doubted;
+                }
                 workflow.edit_head().commands.add(note);
                 workflow.edit_open(|open| open.paused_at = open.paused_at.or(Some(*at)));
             }

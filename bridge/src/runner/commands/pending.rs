@@ -16,6 +16,8 @@ use crate::runner::transitions;
 
 /// While a commit hangs, commands cannot pile up without end.
 const MOST_CHANGES: usize = 1_024;
+/// Nor can stops. As many are kept as a workflow remembers the ids of.
+const MOST_ALIKE: usize = 32;
 
 /// In the order of their commands.
 #[derive(Default)]
@@ -77,9 +79,11 @@ impl PendingChanges {
             let last_waiting =
                 self.0.iter().rposition(|pending| pending.when != When::AfterEarlier);
             let since = last_waiting.map_or(0, |at| at + 1);
-            self.0
-                .extract_if(since.., |earlier| stands_in_for(&change, &earlier.change))
-                .for_each(drop);
+            let is_like = |at: &usize| stands_in_for(&change, &self.0[*at].change);
+            let alike: Vec<_> = (since..self.0.len()).filter(is_like).collect();
+            if alike.len() >= MOST_ALIKE {
+                self.0.remove(alike[0]);
+            }
             self.0.push(Pending { change, when: When::AfterEarlier });
         }
     }

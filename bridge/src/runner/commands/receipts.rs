@@ -59,7 +59,11 @@ impl Receipts {
 
 impl Waiting {
     fn is_due(&self, env: &Environment) -> bool {
-        env.writes.is_durable(self.waits_for) || env.writes.error().is_some()
+        // A stop may yet fit into the room that the store keeps for it.
+        let rests_on_commit = self.verdict.as_ref().is_ok_and(|taken| taken.rests_on.is_some());
+        let has_failed =
+            env.writes.error().is_some() && (rests_on_commit || !env.writes.has_untried_stop());
+        env.writes.is_durable(self.waits_for) || has_failed
     }
 
     fn send(self, all: &Workflows, uplink: &mut Uplink, env: &Environment) {

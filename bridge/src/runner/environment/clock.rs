@@ -31,7 +31,9 @@ impl Clock {
     }
 
     pub fn set_cloud_time(&mut self, time: WallMs) {
-        self.cloud = Some((time, self.now));
+        if time >= EARLIEST_TIME {
+            self.cloud = Some((time, self.now));
+        }
     }
 
     /// The cloud's time, or else the robot's, unless that is plainly unset.

@@ -6,12 +6,16 @@ use crate::contract::{CallArgs, DeviceInfo};
 use crate::runner::model::CallId;
 use crate::time::BootMs;
 
+/// For how long a context that was asked for is good to start on.
+const CURRENT_MS: u64 = 50;
+
 pub struct Device {
     pub calls: Calls,
     connection: Connection,
     /// The latest answer to `getInfo`, kept while DeviceAgent is away.
     info: DeviceInfo,
     context: Context,
+    context_at: BootMs,
     has_given_context: bool,
 }
 
@@ -48,6 +52,7 @@ impl Device {
             connection: Connection::Untried,
             info: DeviceInfo::default(),
             context: Context::default(),
+            context_at: BootMs(0),
             has_given_context: false,
         }
     }
@@ -133,6 +138,11 @@ impl Device {
         self.pushes_context() || self.is_context_newer_than(from)
     }
 
+    /// The same, and it has only just come. The stop button may have been pressed since an older one.
+    pub fn has_current_context(&self, from: CallId, now: BootMs) -> bool {
+        self.pushes_context() || (self.has_context(from) && now <= self.context_at + CURRENT_MS)
+    }
+
     pub fn is_context_newer_than(&self, call: CallId) -> bool {
         match self.feed() {
             ContextFeed::NoneYet => false,
@@ -187,7 +197,8 @@ impl Device {
     }
 
     /// `answers` is absent for a push. `context` is absent if the call failed.
-    pub fn set_context(&mut self, context: Option<Context>, answers: Option<CallId>) {
+    pub fn set_context(&mut self, context: Option<Context>, answers: Option<CallId>, now: BootMs) {
+        self.context_at = now;
         match context {
             Some(context) => (self.context, self.has_given_context) = (context, true),
             None => self.context.orphan(),

@@ -121,6 +121,12 @@ impl WriteBuffer {
         self.due_at = Some(now);
     }
 
+    /// A stop waits for its first try at the disk.
+    pub fn has_untried_stop(&self) -> bool {
+        let is_in_flight = self.in_flight.is_some() && self.stop_commit == Some(self.last_issued);
+        is_in_flight || self.stop_commit == Some(self.next_commit())
+    }
+
     /// The commit after which every change that needs a sync has had one.
     pub fn last_needed(&self) -> CommitId {
         if self.needs_sync { self.next_commit() } else { self.last_issued }
@@ -159,9 +165,8 @@ impl WriteBuffer {
         self.unwritten.extend(newer);
         self.needs_sync = true;
         let earlier_failures = self.failure.as_ref().map_or(0, |(count, _)| *count);
-        let has_untried_stop = self.stop_commit == Some(self.next_commit());
         let wait_ms = (RETRY_MS << earlier_failures.min(8)).min(RETRY_MAX_MS);
-        self.due_at = Some(if has_untried_stop { now } else { now + wait_ms });
+        self.due_at = Some(if self.has_untried_stop() { now } else { now + wait_ms });
         self.note_damage(&error);
         self.failure = Some((earlier_failures.saturating_add(1), error));
     }

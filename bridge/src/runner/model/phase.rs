@@ -132,6 +132,8 @@ pub enum Suspension {
     Pausing(Helper),
     /// The bridge owes it a resume.
     Suspended,
+    /// A further pause has come, and someone else may have resumed it since the last.
+    Doubted,
     Resuming(Helper),
 }
 

@@ -4,6 +4,7 @@
 mod archive;
 mod capabilities;
 mod changes;
+pub mod events;
 mod records;
 mod specs;
 mod steps;

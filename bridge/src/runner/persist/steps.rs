@@ -44,7 +44,10 @@ pub fn progress_to_record(step: &Step) -> ProgressRecord {
         serial: history.requests,
         repeats: history.resends,
         left_running: step.left_running.iter().map(|left| left.activity.clone()).collect(),
-        is_suspended: matches!(step.suspension, Suspension::Suspended | Suspension::Resuming(_)),
+        is_suspended: matches!(
+            step.suspension,
+            Suspension::Suspended | Suspension::Doubted | Suspension::Resuming(_)
+        ),
         is_committed_to: history.has_used_condition,
         stop: stop_to_record(step),
         ..ProgressRecord::default()

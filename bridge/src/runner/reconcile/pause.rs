@@ -7,9 +7,9 @@ use crate::runner::model::{
     AfterStop, Helper, HelperPhase, Reason, Role, RunStatus, StepId, Suspension, TaskSlot, Timer,
     Workflow,
 };
-use crate::runner::rules::authority;
 use crate::runner::rules::start::{self, Turn};
 use crate::runner::rules::stop::{self, PauseAction};
+use crate::runner::rules::{authority, evidence};
 use crate::runner::transitions;
 
 pub fn drive(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
@@ -24,8 +24,11 @@ pub fn drive(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
 }
 
 fn suspend(workflow: &mut Workflow, id: StepId, capability: &str, env: &mut Environment) {
-    let is_paused_already =
-        workflow[id].suspension == Suspension::None && has_status(workflow, id, &RunStatus::Paused);
+    let is_paused_already = match workflow[id].suspension {
+        Suspension::None => has_status(workflow, id, &RunStatus::Paused),
+        Suspension::Doubted => evidence::is_seen_paused(&workflow[id], env),
+        _ => false,
+    };
     let progress = match is_paused_already {
         true => HelperProgress::Completed,
         false => helper::drive(workflow, id, Role::Pause, capability, env),
@@ -48,6 +51,7 @@ fn resume(workflow: &mut Workflow, id: StepId, capability: &str, env: &mut Envir
     let is_unsent = matches!(
         workflow[id].suspension,
         Suspension::Suspended
+            | Suspension::Doubted
             | Suspension::Resuming(Helper { phase: HelperPhase::Intended(_), .. })
     );
     if is_unsent && !take_turn(workflow, id, env) {

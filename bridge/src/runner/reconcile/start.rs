@@ -107,7 +107,8 @@ fn pass_gates(
         }
         Gate::NeedsContext => {
             prepare(workflow, id, env);
-            let from = workflow[id].context_from().unwrap_or(env.device.calls.next_id());
+            let awaited = workflow[id].context_from().filter(|from| !env.device.has_context(*from));
+            let from = awaited.unwrap_or(env.device.calls.next_id());
             ask_for_context(workflow, id, from, env);
         }
         Gate::ReplaceOthers => {

@@ -54,7 +54,8 @@ pub fn send_step(workflow: &mut Workflow, id: StepId, mut ops: Vec<Op>, env: &mu
     let lasting = decide_what_lasts(workflow, id, &mut ops);
     let submission = step.spec.submission(&ops, env.rooms());
     // A stop that follows another step's submission must not overtake it.
-    let may_overtake = step.spec.is_safety_stop() && workflow.dependencies(step).all(Step::is_done);
+    let may_overtake =
+        step.spec.is_safety_stop() && workflow.dependencies(step).all(Step::is_completed);
     let priority = if may_overtake { Priority::Stop } else { Priority::Ordinary };
     let task = send(workflow, submission, request_id, instance.clone(), priority, env);
     let run =

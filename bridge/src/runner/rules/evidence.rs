@@ -77,6 +77,15 @@ pub fn task_end(
             TaskEnd::Completed { keeps_stopping: false }
         }
         (StepPhase::OnDevice(_), _) => TaskEnd::Failed,
+        // A part of a native workflow went wrong, so the whole proves nothing.
+        (StepPhase::Stopping { then: AfterStop::Fail(Reason::EvidenceMismatch), .. }, _) => {
+            TaskEnd::Stopped
+        }
+        (StepPhase::Stopping { then: AfterStop::Cancel(Reason::CancelledOnDevice), .. }, _)
+            if !step.spec.natives().is_empty() =>
+        {
+            TaskEnd::Stopped
+        }
         // A stop method ends a task by completing it, which proves nothing about its work.
         _ if says_stopped || (step.helper(Role::Stop).is_some() && run.lasting.is_empty()) => {
             TaskEnd::Stopped
@@ -214,7 +223,24 @@ pub fn ended_unwatched(step: &Step, silent_since: BootMs, env: &Environment) -> 
 /// Whether the context shows an activity as running. `None` if it cannot say.
 pub fn is_running(activity: &str, env: &Environment) -> Option<bool> {
     let path = env.catalog.activity(activity)?.running.as_ref()?;
-    env.device.context().value(path, env.clock.now)?.as_bool()
+    let runs = env.device.context().value(path, env.clock.now)?.as_bool()?;
+    Some(runs || is_paused(activity, env))
+}
+
+fn is_paused(activity: &str, env: &Environment) -> bool {
+    let path = env.catalog.activity(activity).and_then(|controls| controls.paused.as_ref());
+    path.and_then(|path| env.device.context().value(path, env.clock.now)?.as_bool()) == Some(true)
+}
+
+/// DeviceAgent says that the step's activity is paused, and would have said if that had changed.
+pub fn is_seen_paused(step: &Step, env: &Environment) -> bool {
+    match step.live_run() {
+        Some(run) => run.status == RunStatus::Paused,
+        None => {
+            env.device.pushes_context()
+                && step.left_running.iter().all(|left| is_paused(&left.activity, env))
+        }
+    }
 }
 
 /// A source that is there but cannot be trusted does not show that the activity has stopped.

@@ -223,7 +223,7 @@ pub fn gates(workflow: &Workflow, step: &Step, all: &Workflows, env: &Environmen
         robot_is_ready(step, env)?;
         body_has_stopped(workflow, step, all)?;
         let has_context = match step.context_from() {
-            Some(from) => env.device.has_context(from),
+            Some(from) => env.device.has_current_context(from, env.clock.now),
             None => env.device.pushes_context(),
         };
         if needs_context(step) && !has_context {

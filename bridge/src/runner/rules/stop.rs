@@ -142,7 +142,8 @@ pub fn of_newer_workflow(workflow: &Workflow, catalog: &Catalog) -> Consequence 
 }
 
 fn of_compensation(workflow: &Workflow, is_concerned: impl Fn(&Step) -> bool) -> Consequence {
-    if workflow.is_open()
+    // A finished workflow may be opened again, as by the stop itself.
+    if !matches!(workflow.phase(), WorkflowPhase::Ending(_))
         && workflow.any(|step| step.is_dormant() && !step.is_retired && is_concerned(step))
     {
         return Consequence::ForgoCompensation;
@@ -361,10 +362,10 @@ pub fn pause_action(workflow: &Workflow, step: &Step, catalog: &Catalog) -> Paus
         return PauseAction::None;
     }
     match (&step.suspension, workflow.is_paused()) {
-        (Suspension::Pausing(_), _) | (Suspension::None, true) => {
+        (Suspension::Pausing(_), _) | (Suspension::None | Suspension::Doubted, true) => {
             PauseAction::Suspend(pause.clone())
         }
-        (Suspension::Resuming(_), _) | (Suspension::Suspended, false) => {
+        (Suspension::Resuming(_), _) | (Suspension::Suspended | Suspension::Doubted, false) => {
             PauseAction::Resume(resume.clone())
         }
         (Suspension::None, false) | (Suspension::Suspended, true) => PauseAction::None,

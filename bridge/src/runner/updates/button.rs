@@ -26,6 +26,12 @@ pub fn read(
 ) -> Option<Change> {
     let clock = env.clock;
     let reported = env.device.context().last_value("task_manager.last_user_stop_ms");
+    if last.is_none()
+        && reported.is_none()
+        && env.device.context().is_usable("task_manager", clock.now) == Some(false)
+    {
+        return None;
+    }
     // A restarted DeviceAgent may have forgotten the last press, which is no new one.
     let press = reported.and_then(milliseconds).filter(|ms| *ms > 0).map(WallMs);
     let last_press = press.or(last.and_then(|last| last.last_press));

@@ -34,7 +34,7 @@ impl ContextWatch {
                 to.env.device.ask_for_context(to.env.clock.now);
             }
         } else {
-            to.env.device.set_context(None, Some(call));
+            to.env.device.set_context(None, Some(call), to.env.clock.now);
         }
         to.workflows.wake_waiting();
     }
@@ -43,9 +43,11 @@ impl ContextWatch {
     pub fn take(&mut self, raw: &Fields, answers: Option<CallId>, to: &mut Audience<'_>) {
         let now = to.env.clock.now;
         let was_pushed_to = to.env.device.pushes_context();
-        to.env
-            .device
-            .set_context(Some(Context::new(&to.env.catalog, raw, now, to.env.clock.wall)), answers);
+        to.env.device.set_context(
+            Some(Context::new(&to.env.catalog, raw, now, to.env.clock.wall)),
+            answers,
+            now,
+        );
         // First, since the same context may show that the button has ended an activity.
         let press = button::read(&mut self.button, was_pushed_to, to.env);
         let is_button = press.is_some();

@@ -18,12 +18,13 @@ use self::other_apps::{Deed, OtherApps, TaskDigest};
 use super::commands::Commands;
 use super::environment::{Environment, Purpose};
 use super::model::{
-    CallId, Change, Contact, ContactState, Halt, HelperPhase, Poll, RequestId, Step, Workflows,
+    CallId, Change, Contact, ContactState, Halt, HelperPhase, Poll, Reason, RequestId, Step,
+    Workflows,
 };
 use super::transitions;
 use super::uplink::Uplink;
 use crate::context::SignalState;
-use crate::contract::{DeviceEvent, DeviceLine, DropReason, TaskIds};
+use crate::contract::{DeviceEvent, DeviceLine, DropReason, TaskIds, TaskState};
 use crate::dialect::{self, Reply, StatusAnswer, TaskUpdate};
 
 pub struct Listener {
@@ -122,7 +123,7 @@ impl Listener {
         let deed = self.other_apps.take_update(update, to.env);
         let Some(place) = locate(to.workflows, &update.ids) else {
             if let Some(deed) = deed {
-                self.take_deed(deed, answers.is_some(), to);
+                self.take_deed(deed, update, answers.is_some(), to);
             }
             if task::end_activity_of_finished_step(to.workflows, update, to.env) {
                 return None;
@@ -133,7 +134,13 @@ impl Listener {
         task::apply_task_update(to.workflows, place, update, answers, to.env).err()
     }
 
-    fn take_deed(&mut self, deed: Deed, is_listed: bool, to: &mut Audience<'_>) {
+    fn take_deed(
+        &mut self,
+        deed: Deed,
+        update: &TaskUpdate,
+        is_listed: bool,
+        to: &mut Audience<'_>,
+    ) {
         match deed {
             Deed::Stop(capability) => {
                 // A connection's first list tells of the time before it.
@@ -141,6 +148,15 @@ impl Listener {
                 let asked_before = if is_earlier { to.env.device.connected_at() } else { None };
                 let stop = Change::OtherAppsStop { halt: Halt::by([&*capability]), asked_before };
                 to.commands.stop_at_once(stop, to.workflows, to.env);
+                // What runs now, if anything does, was started anew by someone else.
+                let has_worked = is_earlier && update.news.state() == TaskState::Completed;
+                if let Some(activity) = capability.stops.as_ref().filter(|_| has_worked) {
+                    transitions::activity::end_everywhere(
+                        to.workflows,
+                        activity,
+                        Some(Reason::CancelledOnDevice),
+                    );
+                }
             }
             Deed::UnrecordedStop if !self.has_checked_store => {
                 unrecorded::hold_all(to.workflows, to.env)

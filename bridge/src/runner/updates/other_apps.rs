@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::catalog::Capability;
 use crate::contract::TaskState;
-use crate::dialect::{TaskNews, TaskUpdate};
+use crate::dialect::{Progress, TaskNews, TaskUpdate};
 use crate::digest::digest;
 use crate::runner::environment::Environment;
 use crate::runner::model::RequestId;
@@ -66,6 +66,22 @@ impl OtherApps {
             [only] if only.stops.is_some() => only,
             [only] if !is_ours && update.news == TaskNews::Started => {
                 return only.activity.clone().map(|activity| Deed::Start { activity });
+            }
+            // Its method has several uses, and the stage shows which this is.
+            _ if !is_ours
+                && matches!(update.news, TaskNews::Progress(Progress::Stage(Some(_)))) =>
+            {
+                let has_stage = |used: &&&Arc<Capability>| {
+                    used.stages.iter().any(|stage| {
+                        update.news == TaskNews::Progress(Progress::Stage(Some(stage.clone())))
+                    })
+                };
+                return uses
+                    .iter()
+                    .find(has_stage)?
+                    .activity
+                    .clone()
+                    .map(|activity| Deed::Start { activity });
             }
             _ => {
                 let is_plain_stop =

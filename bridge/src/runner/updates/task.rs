@@ -45,6 +45,9 @@ pub fn apply_task_update(
         // While the bridge is in touch, it would have heard within one poll.
         let in_touch_ms = if contact.is_known() { env.config.status_poll_ms } else { 0 };
         end_task(all, place, update, contact.heard_at + in_touch_ms, env);
+        if !all.live[place.workflow][place.step].left_running.is_empty() {
+            take_over_activities(all, place);
+        }
         return Ok(());
     }
     if contact.is_known() && answers.is_some_and(|call| call < contact.fresh_from) {
@@ -185,15 +188,17 @@ fn follow_task(
     if is_first_start {
         note_first_start(all, place, env);
     }
+    if outcome.is_ok() && matches!(update.news, TaskNews::Progress(Progress::Stage(_))) {
+        take_over_activities(all, place);
+    }
     outcome
 }
 
-/// The activity is this step's now, and a scheduled task has become the newest workflow.
+/// A scheduled task has become the newest workflow.
 fn note_first_start(all: &mut Workflows, place: Place, env: &Environment) {
     let workflow = &all.live[place.workflow];
     let step = &workflow[place.step];
-    let spec = step.spec.clone();
-    if spec.run_at.is_some() && workflow.body().claim == Claim::Claimed {
+    if step.spec.run_at.is_some() && workflow.body().claim == Claim::Claimed {
         if authority::may_replace_others(workflow, &step.speaker, all, &env.catalog) {
             let newest = workflow.head().key.clone();
             transitions::workflow::take_body(all, &newest, env);
@@ -205,10 +210,16 @@ fn note_first_start(all: &mut Workflows, place: Place, env: &Environment) {
             );
         }
     }
+}
+
+/// The activity is this step's now. A start alone does not show that, since the task may yet fail
+/// and leave the earlier one running.
+fn take_over_activities(all: &mut Workflows, place: Place) {
+    let spec = all.live[place.workflow][place.step].spec.clone();
     for (at, workflow) in all.live.iter_mut().enumerate() {
         for started in spec.activities() {
             for id in workflow.select(|step| step.leaves_running(started)) {
-                // A task that was first heard of at its end keeps what it has just left running.
+                // It keeps what it has just left running.
                 if !(at == place.workflow && id == place.step && workflow[id].is_done()) {
                     activity::end(workflow, id, started, Some(Reason::Superseded));
                 }

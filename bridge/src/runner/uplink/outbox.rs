@@ -8,7 +8,7 @@ use crate::contract::limits;
 use crate::runner::Outgoing;
 use crate::runner::environment::{Urgency, WriteBuffer};
 use crate::runner::model::CommitId;
-use crate::runner::persist::{event_key, key_number};
+use crate::runner::persist::{event_key, events, key_number};
 use crate::store::Storage;
 use crate::time::BootMs;
 
@@ -62,12 +62,6 @@ fn fingerprint(nonce: u64, position: u64) -> String {
     format!("{nonce:016x}-{position}")
 }
 
-fn split(stored: &[u8]) -> (u64, &[u8]) {
-    stored
-        .split_first_chunk()
-        .map_or((0, stored), |(nonce, text)| (u64::from_be_bytes(*nonce), text))
-}
-
 impl Outbox {
     pub fn new(nonce: u64, counts: OutboxCounts) -> Self {
         Self { nonce, counts, stored_end: counts.next_position, ..Self::default() }
@@ -94,8 +88,7 @@ impl Outbox {
         let position = self.counts.next_position;
         self.counts.next_position += 1;
         self.counts.unacknowledged += 1;
-        writes
-            .put(event_key(position), [&self.nonce.to_be_bytes(), text.as_bytes()].concat().into());
+        writes.put(event_key(position), events::to_record(self.nonce, &text));
         let delivery = if is_about_stop { Delivery::EvenUnstored } else { Delivery::OnceStored };
         let commit = writes.next_commit();
         self.unstored.push_back(Unstored { position, commit, text: text.into(), delivery });
@@ -140,7 +133,7 @@ impl Outbox {
         let key = event_key(position);
         if writes
             .get(&key, storage)
-            .is_ok_and(|stored| stored.is_some_and(|event| split(&event).0 == nonce))
+            .is_ok_and(|stored| stored.is_some_and(|event| events::nonce_of(&event) == nonce))
         {
             writes.delete(key);
             writes.want(Urgency::Lazy, now);
@@ -184,10 +177,9 @@ impl Outbox {
         if *at == resend_at {
             *end = (*end).max(position + 1);
         }
-        let (nonce, text) = split(&stored);
         Some(Outgoing {
-            text: String::from_utf8_lossy(text).into_owned(),
-            fingerprint: Some(fingerprint(nonce, position)),
+            text: events::text_of(&stored),
+            fingerprint: Some(fingerprint(events::nonce_of(&stored), position)),
         })
     }
 

@@ -1,6 +1,6 @@
 //! Checks what the robot really does.
 
-use a1_sim::{Deed, Happening, TaskRef, TaskState};
+use a1_sim::{Cause, Deed, Happening, TaskRef, TaskState};
 
 use super::Invariant::{AtMostOnce, OneBody, StopStops};
 use super::{Checked, Oracle, Promise, StepFacts};
@@ -27,11 +27,14 @@ impl Oracle {
                 facts.into_iter().for_each(|it| it.has_begun = it.step.needs_body());
             }
             Deed::ActivityBegan { task, .. } => self.active = step_of(task),
-            Deed::ActivityEnded { task, .. } => {
+            Deed::ActivityEnded { task, cause, .. } => {
                 self.active = None;
                 let facts = step_of(task).and_then(|it| self.steps.get_mut(&it));
                 if let Some(facts) = facts.filter(|it| {
-                    self.is_persons_doing && it.live_tasks > 0 && task.step_id.is_none()
+                    self.is_persons_doing
+                        && *cause != Cause::Finished
+                        && it.live_tasks > 0
+                        && task.step_id.is_none()
                 }) {
                     facts.is_spoilt = true;
                 }
@@ -40,7 +43,7 @@ impl Oracle {
                 if let Some(facts) = step_of(task).and_then(|it| self.steps.get_mut(&it))
                     && matches!(facts.step.work, Work::Move(room) if room != at)
                 {
-                    facts.is_spoilt = true;
+                    facts.is_spoilt = self.hearing.map;
                     self.tally.count("moves that ended in another room");
                 }
             }

@@ -145,6 +145,8 @@ struct Outliving {
 pub struct Oracle {
     pub now: u64,
     pub tally: Tally,
+    /// Since the bridge last started.
+    pub has_had_context: bool,
     moment: u64,
     commands: BTreeMap<usize, CommandFacts>,
     steps: BTreeMap<usize, StepFacts>,
@@ -155,6 +157,7 @@ pub struct Oracle {
     has_commit_ever_failed: bool,
     /// Stops go on without storage, so what is said now may be lost in a crash.
     is_without_storage: bool,
+    has_crashed: bool,
     rebooted: Option<u64>,
     /// The latest command whose unscheduled step took the body.
     body_taken_by: Option<usize>,
@@ -185,7 +188,7 @@ impl Oracle {
 
     /// A store that is behind is no more to be trusted than one from before a reboot.
     pub fn started(&mut self, mode: Mode, store_is_behind: bool) {
-        self.mode = mode;
+        (self.mode, self.has_had_context) = (mode, false);
         if store_is_behind {
             self.rebooted = Some(self.next_moment());
         }
@@ -272,6 +275,7 @@ impl Oracle {
     pub fn crashed(&mut self, is_reboot: bool) {
         self.promises.retain(|_, needs| needs.is_none());
         (self.last_commit_failed, self.is_without_storage) = (false, false);
+        self.has_crashed = true;
         if is_reboot {
             self.rebooted = Some(self.next_moment());
         }

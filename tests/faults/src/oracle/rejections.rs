@@ -74,7 +74,10 @@ impl Oracle {
                     || self.has_result(step)
             }
             Effect::Cancelled { workflow } => {
-                taken(workflow).any(|it| matches!(it.command.ask, Ask::Cancel { .. } | Ask::Pause))
+                let is_empty_replan = |it: &CommandFacts| matches!(&it.command.ask, Ask::Plan { replan: true, steps, .. } if steps.iter().all(|it| it.is_compensation));
+                self.delivered_for(workflow).any(is_empty_replan)
+                    || taken(workflow)
+                        .any(|it| matches!(it.command.ask, Ask::Cancel { .. } | Ask::Pause))
             }
             Effect::Replanned { workflow } => self.delivered_for(workflow).any(|it| {
                 matches!(it.command.ask, Ask::Plan { replan: true, .. }) && it.may_have_stopped()

@@ -154,17 +154,21 @@ impl Oracle {
         if name == EventName::ActivityEnded {
             facts.activity.was_end_reported = true;
             self.tally.count("activities' ends reported");
+            // Late news may show two tasks of one activity in the wrong order.
+            let is_handed_over =
+                event.reason_code.as_deref() == Some("SUPERSEDED") && !self.hearing.other_apps;
             return Evidence.forbids(
-                self.active == Some(step),
+                self.active == Some(step) && !is_handed_over,
                 "an activity's end was reported, and it runs",
                 event,
             );
         }
         let facts = &self.steps[&step];
-        // A safety stop runs even if its plan is rejected, and again if the plan is then repeated.
+        // A safety stop runs even if its plan is refused or put off, and again once the plan is taken.
+        let plan = &self.commands[&facts.command];
+        let was_refused = self.has_commit_ever_failed || self.has_crashed || plan.rejections > 0;
         let may_rerun = facts.step.is_safety_stop()
-            && (self.has_commit_ever_failed || self.commands[&facts.command].rejections > 0)
-            && self.commands[&facts.command].deliveries > 1;
+            && ((was_refused && plan.deliveries > 1) || plan.command.steps().len() > 1);
         let is_foreign = event.task_id.as_ref().is_some_and(|it| !facts.tasks.contains(it));
         OneBody.forbids(is_foreign, "a step was credited with another's task", event)?;
         if name == EventName::Completed {

@@ -33,7 +33,9 @@ pub struct Halt {
 #[derive(Clone, Copy, Default)]
 pub struct Hearing {
     button: bool,
-    other_apps: bool,
+    pub other_apps: bool,
+    /// Without the map, a room's id says nothing.
+    pub map: bool,
 }
 
 impl Hearing {
@@ -59,7 +61,11 @@ impl Hearing {
                     Cue::Robot(Happening::LoseEvents { .. } | Happening::Unresponsive { .. })
                 )
             });
-        Self { button: is_prompt, other_apps: is_prompt && !forgets_tasks && !loses_events }
+        Self {
+            map: noise.late == 0 && !loses_events,
+            button: is_prompt,
+            other_apps: is_prompt && !forgets_tasks && !loses_events,
+        }
     }
 }
 
@@ -105,16 +111,20 @@ impl Oracle {
         let Some(accepted) = self.commands[command].accepted else { return Ok(()) };
         let covers = |halt: &Halt| {
             let is_reached = match halt.reach {
-                Reach::Button => step.needs_body() || step.work == Work::Speak,
+                // A DeviceAgent that has never given a context may have none to give.
+                Reach::Button => {
+                    self.has_had_context && (step.needs_body() || step.work == Work::Speak)
+                }
                 Reach::Motion => step.needs_body(),
                 Reach::Cleaning => {
                     matches!(step.work, Work::Clean(_) | Work::Native { cleans: true })
                 }
             };
-            // A stranger's stop only holds a guard's workflow, and the cloud may let that go on.
-            let is_released = self
-                .steps_of(*workflow)
-                .any(|it| it.step.work == Work::StartSecurity)
+            // A stranger's stop only holds a guard's workflow, as a reboot holds any, and the cloud
+            // may let that go on.
+            let may_be_held = self.rebooted > Some(halt.moment)
+                || self.steps_of(*workflow).any(|it| it.step.work == Work::StartSecurity);
+            let is_released = may_be_held
                 && self.delivered_for(*workflow).any(|it| {
                     it.last_delivered > halt.moment
                         && matches!(it.command.ask, Ask::Resume | Ask::Plan { replan: true, .. })

@@ -196,6 +196,8 @@ impl World<'_> {
                     }
                     _ => "bridge   hears a context".to_owned(),
                 });
+                self.oracle.has_had_context |= line.context.is_some()
+                    || line.ok.as_ref().is_some_and(|ok| ok.get("battery").is_some());
                 inputs.push(Input::DeviceLine(*line));
             }
             Arrival::CommitEnds => inputs.extend(self.end_commit(process)),

@@ -81,6 +81,9 @@ fn a_tasks_end_means_what_the_bridge_had_asked() {
         ("and then the workflow ended", timed_out().ending(false), completed(true)),
         ("and then a replan came", timed_out().retired("a"), completed(true)),
         ("just after a cancel", moving().cancelling("a", NOW), completed(true)),
+        ("one of its parts had gone wrong", one("native").running("a").stopping("a", NOW, AfterStop::Fail(Reason::EvidenceMismatch)), TaskEnd::Stopped),
+        ("a person had stopped one", one("native").running("a").stopping("a", NOW, AfterStop::Cancel(Reason::CancelledOnDevice)), TaskEnd::Stopped),
+        ("just before a person's stop", moving().stopping("a", NOW, AfterStop::Cancel(Reason::CancelledOnDevice)), completed(true)),
         ("after the stop method", by_method(), TaskEnd::Stopped),
         ("a start-only task, after the stop method", by_method().run("a", |run| run.lasting = vec!["cleaning".into()]), completed(true)),
     ]);
@@ -172,8 +175,19 @@ fn an_activity_runs_unless_something_newer_shows_its_end() {
     check(|case| (is_running("cleaning", &case.env), may_be_running("cleaning", &case.env)), [
         ("it runs", one("move").context(cleaning(true)), (Some(true), true)),
         ("it does not", one("move"), (Some(false), false)),
+        ("it is paused", one("move").context(json!({"cleaning": {"running": false, "paused": true}})), (Some(true), true)),
         ("its source is stale", one("move").context(json!({"cleaning": {"stale": true}})), (None, true)),
         ("there is no such source", one("move").context(json!({"cleaning": null})), (None, false)),
+    ]);
+
+    let paused = || json!({"cleaning": {"running": true, "paused": true}});
+    let left_cleaning = || one("clean").left("a", "cleaning");
+    check(|case| is_seen_paused(case.step("a"), &case.env), [
+        ("its task is paused", one("clean").on_device("a", RunStatus::Paused), true),
+        ("its task runs", one("clean").running("a").context(paused()), false),
+        ("a push shows it", left_cleaning().context(paused()), true),
+        ("a push shows it running", left_cleaning().context(cleaning(true)), false),
+        ("only a poll did", left_cleaning().polled(paused(), 200), false),
     ]);
 
     let lasting = |capability| one(capability).running("a").run("a", |run| {

@@ -206,6 +206,7 @@ fn the_context_must_be_fresh_and_agree() {
         ("speech, which the button stops", one("speak").polled(json!({}), 200), "NeedsContext"),
         ("a plain read needs none", one("get_config").polled(json!({}), 200), "open 1"),
         ("asked, and not yet answered", asked(one("move"), 201).polled(json!({}), 200), "NeedsContext"),
+        ("answered a while ago", asked(one("move"), 200).polled(json!({}), 200).robot(|env| env.clock.now = NOW + 51), "NeedsContext"),
         ("answered", asked(one("move"), 200).polled(json!({}), 200), "open 1"),
         ("a true condition", conditional("move", 50), "open 1"),
         ("a false one", conditional("move", 51), "skip CONDITION_FALSE {}"),
