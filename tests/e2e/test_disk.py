@@ -54,7 +54,13 @@ def test_on_a_full_disk_only_stops_run(rig, cloud):
 def test_a_cancel_that_no_write_could_store_still_holds_after_a_crash(rig, cloud):
     agent = rig.agent()
     bridge = rig.connected(cloud)
-    cloud.command(plan("wf", capability("set_config", key="mute", value=True), {**move("안방"), "delayMs": 1500}))
+    cloud.command(
+        plan(
+            "wf",
+            capability("set_config", key="mute", value=True),
+            {**move("안방"), "delayMs": 1500},
+        )
+    )
     cloud.expect(eventName="COMPLETED")
     bridge.limit_files(0)
     assert cloud.command(cancel("wf"))["status"] == "accepted"
@@ -124,7 +130,7 @@ def test_a_read_only_store_is_taken_up_once_it_can_be_written(rig, cloud):
     cloud.command(plan("before", SPEAK))
     cloud.expect(eventName="WORKFLOW_COMPLETED")
     bridge.terminate()
-    files = list((bridge.state_dir / "store").iterdir())
+    files = [bridge.state_dir / "store" / name for name in ("journal", "data.redb")]
     for file in files:
         file.chmod(0o400)
 

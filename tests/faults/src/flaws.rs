@@ -60,8 +60,11 @@ impl Flaw {
             Self::None => {}
             Self::Respelt => {
                 let fraction = stamp as f64 + 0.25;
-                message["issued_at_ms"] =
-                    if stamp % 2 == 0 { json!(fraction) } else { json!(fraction.to_string()) };
+                message["issued_at_ms"] = if stamp.is_multiple_of(2) {
+                    json!(fraction)
+                } else {
+                    json!(fraction.to_string())
+                };
                 rename(
                     &mut message,
                     &[

@@ -220,7 +220,8 @@ fn take_over_activities(all: &mut Workflows, place: Place) {
         for started in spec.activities() {
             for id in workflow.select(|step| step.leaves_running(started)) {
                 // It keeps what it has just left running.
-                if !(at == place.workflow && id == place.step && workflow[id].is_done()) {
+                if !(at == place.workflow && id == place.step && workflow[id].live_run().is_none())
+                {
                     activity::end(workflow, id, started, Some(Reason::Superseded));
                 }
             }
