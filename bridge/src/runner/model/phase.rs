@@ -70,8 +70,8 @@ pub struct Run {
 pub enum ExpectedStop {
     /// A step says that the activity is to end now.
     ByStep,
-    /// It is in the way of another step.
-    ToClearTheWay,
+    /// It is in the way of another step, or a stranger has halted its workflow.
+    CutShort,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -290,9 +290,9 @@ pub struct ProgressRecord {
     pub is_suspended: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub expects_stop: bool,
-    /// New in format 2: that stop is only to clear the way for another step.
+    /// New in format 2: that stop is not the planned end of its work.
     #[serde(skip_serializing_if = "is_default")]
-    pub is_in_the_way: bool,
+    pub is_cut_short: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub is_committed_to: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

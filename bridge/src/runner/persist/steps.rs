@@ -62,7 +62,7 @@ pub fn progress_to_record(step: &Step) -> ProgressRecord {
         record.task = Some(task);
         record.lasting.clone_from(&run.lasting);
         record.expects_stop = run.expected_stop.is_some();
-        record.is_in_the_way = run.expected_stop == Some(ExpectedStop::ToClearTheWay);
+        record.is_cut_short = run.expected_stop == Some(ExpectedStop::CutShort);
     }
     match &step.phase {
         StepPhase::Intended { intent, lasting, .. } => {
@@ -289,8 +289,8 @@ fn run_from_record(task: TaskRecord, step: &ProgressRecord) -> Run {
         status,
         started_at: task.started_at.map(BootMs),
         lasting: step.lasting.clone(),
-        expected_stop: step.expects_stop.then_some(match step.is_in_the_way {
-            true => ExpectedStop::ToClearTheWay,
+        expected_stop: step.expects_stop.then_some(match step.is_cut_short {
+            true => ExpectedStop::CutShort,
             false => ExpectedStop::ByStep,
         }),
         task: task_from_record(task),

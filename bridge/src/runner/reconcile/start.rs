@@ -165,7 +165,7 @@ fn meet_preconditions(all: &mut Workflows, at: usize, id: StepId, env: &mut Envi
                 transitions::activity::expect_stop(
                     workflow,
                     |running| *running == activity,
-                    ExpectedStop::ToClearTheWay,
+                    ExpectedStop::CutShort,
                 );
                 workflow.edit(id).history.has_used_condition = true;
             }

@@ -56,7 +56,7 @@ pub fn of_other_apps_stop(
     if was_asked_after(workflow, asked_before) {
         return Consequence::None;
     }
-    let keeps_guard = authority::is_guard(workflow, &env.catalog)
+    let keeps_guard = left_running(workflow).any(|activity| env.catalog.is_guarded(activity))
         && !halt.ended.iter().any(|activity| env.catalog.is_guarded(activity));
     of_halt(halt, keeps_guard, Reason::CancelledOnDevice, workflow, env)
 }

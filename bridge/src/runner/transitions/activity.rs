@@ -75,7 +75,7 @@ pub fn expect_stop(
     };
     for id in workflow.select(is_under_way) {
         if let Some(run) = workflow.edit(id).run_mut() {
-            run.expected_stop = Some(expected);
+            run.expected_stop.get_or_insert(expected);
         }
     }
 }

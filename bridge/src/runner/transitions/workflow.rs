@@ -153,7 +153,7 @@ pub fn bear(workflow: &mut Workflow, consequence: Consequence, env: &Environment
 
 /// The stranger's stop itself pauses the guard, so the bridge owes it a resume.
 fn suspend_guard(workflow: &mut Workflow, halt: &Halt) {
-    activity::expect_stop(workflow, |activity| halt.covers(activity), ExpectedStop::ByStep);
+    activity::expect_stop(workflow, |activity| halt.covers(activity), ExpectedStop::CutShort);
     let is_halted = |step: &Step| step.left_running.iter().any(|left| halt.covers(&left.activity));
     for id in workflow.select(|step| step.suspension == Suspension::None && is_halted(step)) {
         workflow.edit(id).suspension = Suspension::Suspended;

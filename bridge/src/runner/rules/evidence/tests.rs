@@ -95,12 +95,12 @@ fn a_tasks_end_means_what_the_bridge_had_asked() {
     check(saying(TaskState::Completed, "stopped"), [
         ("unasked", moving(), TaskEnd::StoppedOnDevice),
         ("when a step said so", expecting(ExpectedStop::ByStep), completed(false)),
-        ("to clear the way", expecting(ExpectedStop::ToClearTheWay), TaskEnd::StoppedByPlan),
+        ("to clear the way", expecting(ExpectedStop::CutShort), TaskEnd::StoppedByPlan),
         ("as asked", moving().cancelling("a", NOW), TaskEnd::Stopped),
         ("the stop's own task", one("stop_cleaning").running("a"), completed(false)),
         ("a task without the body", one("speak").running("a"), completed(false)),
     ]);
-    check(of(TaskState::Completed), [("just before a step stopped it", expecting(ExpectedStop::ToClearTheWay), completed(false))]);
+    check(of(TaskState::Completed), [("just before a step stopped it", expecting(ExpectedStop::CutShort), completed(false))]);
     check(saying(TaskState::Failed, "stopped"), [("it has failed all the same", moving(), TaskEnd::Failed)]);
     check(of(TaskState::Failed), [("by itself", moving(), TaskEnd::Failed), ("while stopping", timed_out(), TaskEnd::Stopped)]);
 }

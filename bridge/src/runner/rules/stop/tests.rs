@@ -54,6 +54,7 @@ fn another_apps_stop_does_what_a_safety_stop_would() {
     check(of("stop_movement", None), [
         ("a move", one("move"), cancel()),
         ("speech", one("speak"), Consequence::None),
+        ("a guard that is still to come", one("start_security"), cancel()),
         ("a guard, which stays armed", guard().closed(), Consequence::HoldGuard),
     ]);
     check(of("stop_security", None), [("a guard, which it has ended", guard(), cancel())]);
