@@ -69,8 +69,8 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-fn a_late_stop_is_not_taken_for_the_end_of_a_later_activity() {
-    for seed in [203_939, 216_496] {
+fn seeds_with_rare_races_pass() {
+    for seed in [5_693, 9_592, 13_067, 17_696, 30_777, 75_304, 90_226, 203_939, 216_496] {
         assert!(search(seed..seed + 1, |_, _| true).1.is_empty(), "seed {seed}");
     }
 }

@@ -56,8 +56,8 @@ pub fn read(
 /// A press that is seen late does not concern what was asked after it. But its time counts only if
 /// the wall clock has not been set since the reading before.
 fn can_be_dated(pressed_at: BootMs, before: ButtonReading, clock: Clock) -> bool {
-    let by_wall_clock = clock.place(before.wall_then);
-    by_wall_clock.0.abs_diff(before.read_at.0) <= DRIFT_MS
+    let expected_wall = before.wall_then.0.saturating_add(clock.now.since(before.read_at));
+    expected_wall.abs_diff(clock.wall.0) <= DRIFT_MS
         && before.read_at <= pressed_at + DRIFT_MS
         && pressed_at <= clock.now
 }
