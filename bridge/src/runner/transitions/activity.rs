@@ -101,7 +101,7 @@ pub fn note_completed(
                 None => {}
             }
             if stop::confirms_earlier_stop(completed, &workflow[id]) {
-                write_off_task(workflow, id, env);
+                write_off_task(workflow, id, stopped, env);
             }
         }
     }
@@ -111,7 +111,12 @@ pub fn note_completed(
 }
 
 /// What the safety stop only interrupts, such as a patrol, gets its own stop method again.
-fn write_off_task(workflow: &mut Workflow, id: StepId, env: &Environment) {
+fn write_off_task(workflow: &mut Workflow, id: StepId, stopped: &String, env: &Environment) {
+    let step = &workflow[id];
+    if let Some(run) = step.live_run().filter(|_| step.left_running.is_empty()) {
+        let lasting = run.lasting.iter().filter(|activity| *activity != stopped).cloned().collect();
+        leave_running(workflow, id, lasting, env);
+    }
     if workflow[id].left_running.is_empty() {
         set_remains(workflow, id, Remains::Nothing, env.clock.now);
     } else if let Some(stop) = workflow.edit(id).phase.stop_mut() {

@@ -45,9 +45,7 @@ pub fn read(
     let asked_before = match before {
         // The very first reading may tell of a press of any age.
         None => Some(pressed_at),
-        Some(before) if !was_pushed_to && can_be_dated(pressed_at, before, clock) => {
-            Some(pressed_at)
-        }
+        Some(before) if !was_pushed_to => latest_time_of(pressed_at, before, clock),
         Some(_) => None,
     };
     Some(Change::StopButton { asked_before })
@@ -55,9 +53,9 @@ pub fn read(
 
 /// A press that is seen late does not concern what was asked after it. But its time counts only if
 /// the wall clock has not been set since the reading before.
-fn can_be_dated(pressed_at: BootMs, before: ButtonReading, clock: Clock) -> bool {
+fn latest_time_of(pressed_at: BootMs, before: ButtonReading, clock: Clock) -> Option<BootMs> {
     let expected_wall = before.wall_then.0.saturating_add(clock.now.since(before.read_at));
-    expected_wall.abs_diff(clock.wall.0) <= DRIFT_MS
-        && before.read_at <= pressed_at + DRIFT_MS
-        && pressed_at <= clock.now
+    let drift_ms = expected_wall.abs_diff(clock.wall.0);
+    let is_plausible = before.read_at <= pressed_at + DRIFT_MS && pressed_at <= clock.now;
+    (drift_ms <= DRIFT_MS && is_plausible).then(|| pressed_at + drift_ms)
 }

@@ -39,7 +39,9 @@ impl Oracle {
             let is_untold = did_outlive_task
                 && was_reported_completed
                 && !was_end_reported
-                && self.active != Some(*step);
+                && self.active != Some(*step)
+ // After late news the bridge may follow the activity that runs under this step's name.
+ && (self.hearing.other_apps || self.active.is_none());
             Evidence.forbids(
                 is_untold && !self.has_commit_ever_failed,
                 "an activity's end was never reported",

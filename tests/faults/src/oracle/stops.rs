@@ -129,7 +129,14 @@ impl Oracle {
                     it.last_delivered > halt.moment
                         && matches!(it.command.ask, Ask::Resume | Ask::Plan { replan: true, .. })
                 });
+            // New work after the stop is asked for with the compensation that its workflow has.
+            let is_asked_anew = step.is_compensation
+                && self.delivered_for(*workflow).any(|it| {
+                    it.last_delivered > halt.moment
+                        && it.command.steps().iter().any(|it| !it.is_safety_stop())
+                });
             is_reached
+                && !is_asked_anew
                 && !is_released
                 && accepted < halt.moment
                 && halt.binds_from <= self.now
