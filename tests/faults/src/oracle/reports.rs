@@ -158,7 +158,9 @@ impl Oracle {
             let is_handed_over =
                 event.reason_code.as_deref() == Some("SUPERSEDED") && !self.hearing.other_apps;
             return Evidence.forbids(
-                self.active == Some(step) && !is_handed_over,
+                self.active == Some(step)
+                    && !is_handed_over
+                    && !self.is_written_off(&self.steps[&step]),
                 "an activity's end was reported, and it runs",
                 event,
             );
