@@ -52,8 +52,8 @@ public final class BindingTest extends OnRobot {
             bridge.handOver(Plans.chain("read-" + i, Plans.step("get_battery")));
         }
         Wait.until("three calls to hang", () -> hung.get() == 3);
+        // Calls are paced, so this one waits behind the three.
         bridge.handOver(Plans.chain("queued", Plans.step("get_battery")));
-        Wait.until("four submissions", () -> dumpsys().split("SUBMITTED").length > 4);
 
         // The old process lives on here, so a call that leaked to it would be seen.
         binding(0).onBindingDied(AGENT);
