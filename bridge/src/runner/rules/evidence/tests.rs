@@ -98,6 +98,7 @@ fn a_tasks_end_means_what_the_bridge_had_asked() {
         ("to clear the way", expecting(ExpectedStop::CutShort), TaskEnd::StoppedByPlan),
         ("as asked", moving().cancelling("a", NOW), TaskEnd::Stopped),
         ("the stop's own task", one("stop_cleaning").running("a"), completed(false)),
+        ("a native workflow with speech", Case::of([step("a", "native", json!({"steps": [{"capability": "return_to_station"}, plain("b", "speak")]}))]).running("a"), TaskEnd::StoppedOnDevice),
         ("a task without the body", one("speak").running("a"), completed(false)),
     ]);
     check(of(TaskState::Completed), [("just before a step stopped it", expecting(ExpectedStop::CutShort), completed(false))]);

@@ -51,3 +51,10 @@ fn a_workflow_finishes_when_nothing_is_left_to_do_or_decide() {
         ("its replan was refused", done().open(|open| open.closes_as = Some((Outcome::Cancelled, Reason::Replanned))), Some(Outcome::Cancelled)),
     ]);
 }
+
+#[test]
+fn a_pause_lasts_a_day() {
+    let ends_at = |case: Case| pause_ends_at(case.workflow.open().unwrap());
+    assert_eq!(ends_at(one("move").paused()), Some(NOW + 86_400_000));
+    assert_eq!(ends_at(one("move")), None);
+}

@@ -321,3 +321,52 @@ fn compensation_runs_in_order_while_all_goes_well() {
         ("a return does not", case().completed("say").beside(one("move")), Compensation::Abandon),
     ]);
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_step_that_needs_the_body_waits_its_turn() {
+    let next_is = |key: &str| {
+        let mut case = one("move");
+        case.others.next_on_body = Some(crate::runner::model::WorkflowKey(key.into()));
+        case
+    };
+    let beside = |capability| Case::of([plain("a", "move"), plain("b", "move"), plain("c", capability)]).running("b");
+    let unlisted = one("move").robot(|env| {
+        env.device.connect(NOW);
+        env.device.set_info(DeviceInfo::default());
+    });
+    check_gates([
+        ("DeviceAgent has not listed its tasks", unlisted.context(json!({})), "Wait"),
+        ("another plan is about to take the body", next_is("other"), "Wait"),
+        ("its own is", next_is("w"), "open 1"),
+        ("one other task has the body", beside("move"), "open 1"),
+        ("two have", beside("move").running("c"), "Wait"),
+        ("the second is a read", beside("get_battery").running("c"), "open 1"),
+    ]);
+
+    let early = |id, capability, earlier: &str| step(id, capability, json!({"wait_policy": "submitted", "depends_on": [earlier]}));
+    let through_read = |last| {
+        let first = step("b", "move", json!({"wait_policy": "submitted"}));
+        Case::of([first, early("c", "get_battery", "b"), early("a", last, "c")]).running("b").running("c")
+    };
+    check(|case| matches!(turn_of("a")(case), Turn::Due { .. }), [
+        ("a move, behind a read, behind a move", through_read("move"), false),
+        ("the first move has ended", through_read("move").completed("b"), true),
+        ("a read waits for neither", through_read("get_battery"), true),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn only_a_plain_read_may_wait_for_room_without_end() {
+    let intended = |capability| {
+        let mut case = one(capability);
+        let id = case.id("a");
+        crate::runner::reconcile::intend(&mut case.workflow, id, Vec::new(), &case.env);
+        case
+    };
+    check(|case| turn_of("a")(case) == Turn::Due { too_late_at: None }, [
+        ("the battery", intended("get_battery"), true),
+        ("personal records", intended("get_schedules"), false),
+    ]);
+}
