@@ -211,6 +211,7 @@ fn a_stop_is_confirmed_only_if_nothing_can_still_run() {
         ("but the task was not seen to start", unanswered().cancelling("a", ago(CALL)), wait(CALL)),
         ("but a native workflow may go on", waited("native", CALL), wait(CALL)),
         ("speech has no stop method", waited("speak", CALL - 1), wait(1)),
+        ("nor has an app's session", waited("vital_sign", CALL), Verdict::Unconfirmed),
         ("so it is given up sooner", waited("speak", CALL), Verdict::Unconfirmed),
     ]);
     check(of(StopMethods::Pending), [
