@@ -26,12 +26,9 @@
         <configuration>
           <signature>
             <groupId>net.sf.androidscents.signature</groupId>
-            <artifactId>android-api-level-26</artifactId>
-            <version>8.0.0_r2</version>
+            <artifactId>android-api-level-28</artifactId>
+            <version>9_r6</version>
           </signature>
-          <annotations>
-            <annotation>robot.a1.bridge.AboveMinSdk</annotation>
-          </annotations>
         </configuration>
       </plugin>
     </plugins>
@@ -96,12 +93,12 @@
       </dependencies>
     </profile>
     <profile>
-      <id>android-26</id>
+      <id>android-28</id>
       <dependencies>
         <dependency>
           <groupId>org.robolectric</groupId>
           <artifactId>android-all-instrumented</artifactId>
-          <version>8.0.0_r4-robolectric-r1-i7</version>
+          <version>9-robolectric-4913185-2-i7</version>
         </dependency>
       </dependencies>
     </profile>

@@ -41,6 +41,7 @@ mod driver;
 mod events;
 mod files;
 mod json_text;
+mod probe;
 pub mod runner;
 pub mod settings;
 pub mod store;
@@ -53,9 +54,11 @@ pub use admission::{
 };
 pub use catalog::Catalog;
 pub use context::Room;
-pub use device::{
-    Call, CallSupport, DeviceConnection, ProbeError, ProbeReport, TaskManager, probe,
-};
+pub use device::{Call, DeviceConnection, TaskManager};
+pub use dialect::{DeviceMessage, WireCall, Wording};
 pub use driver::{Bridge, Handle, Health, Observer, Platform, StartError, Status, Summary};
 pub use files::{FILE_BYTES, read_text_file};
+pub use probe::{
+    CallSupport, Finding, ProbeError, ProbeReport, Trial, Verdict, probe, probe_actively,
+};
 pub use settings::{Endpoint, Settings, SettingsError};

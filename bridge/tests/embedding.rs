@@ -10,7 +10,7 @@ use std::{fs, thread};
 use a1_bridge::contract::ReceiptStatus;
 use a1_bridge::{
     Bridge, Call, CallSupport, DeviceConnection, Handle, Observer, Platform, Settings, StartError,
-    Summary, TaskManager,
+    Summary, TaskManager, Verdict,
 };
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
@@ -141,7 +141,8 @@ fn a_bridge_runs_in_a_host_program_and_leaves_nothing_behind() {
     assert_eq!(probe.calls["getTaskStatus"], CallSupport::Supported);
     assert_eq!(probe.calls["getQueueStatus"], CallSupport::Refused("UNSUPPORTED".into()));
     assert!(probe.context_differences.contains(&"battery: missing".into()));
-    assert!(!probe.is_compatible());
+    let verdict = |check| probe.findings.iter().find(|it| it.check == check).unwrap().verdict;
+    assert_eq!((verdict("calls"), verdict("ends_with_event")), (Verdict::Pass, Verdict::Unknown));
 
     drop(agent);
     observe("device_connected", json!(false));

@@ -34,10 +34,27 @@ pub enum CallArgs {
     GetPlanningContext {},
     /// May answer the error `UNSUPPORTED`.
     GetInfo {},
+    /// Asks for events and contexts anew. On a socket it is never sent: the bridge connects again.
+    RegisterListener {},
 }
 
 impl CallArgs {
-    /// The call's name, which is also its AIDL method.
+    /// The calls that a dialect can rename.
+    pub const NAMES: [&str; 11] = [
+        "submitTask",
+        "scheduleTask",
+        "submitWorkflow",
+        "scheduleWorkflow",
+        "cancelTask",
+        "cancelWorkflow",
+        "getTaskStatus",
+        "listTasks",
+        "getQueueStatus",
+        "getPlanningContext",
+        "getInfo",
+    ];
+
+    /// The call's name in the assumed dialect, which is also its AIDL method.
     pub fn name(&self) -> &'static str {
         match self {
             Self::SubmitTask(_) => "submitTask",
@@ -51,6 +68,7 @@ impl CallArgs {
             Self::GetQueueStatus {} => "getQueueStatus",
             Self::GetPlanningContext {} => "getPlanningContext",
             Self::GetInfo {} => "getInfo",
+            Self::RegisterListener {} => "registerListener",
         }
     }
 
@@ -126,37 +144,6 @@ pub struct NativeStep {
     pub step_completed: Option<String>,
 }
 
-/// One line from DeviceAgent: a reply (`id` with `ok` or `error`), an `event` or a `context`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default)]
-pub struct DeviceLine {
-    /// The call that this answers.
-    #[serde(deserialize_with = "call_id")]
-    pub id: Option<u64>,
-    /// The call's answer.
-    pub ok: Option<Value>,
-    /// The call was refused and did nothing.
-    #[serde(deserialize_with = "call_error")]
-    pub error: Option<CallError>,
-    /// Something happened to a task.
-    pub event: Option<Box<DeviceEvent>>,
-    /// The planning context changed.
-    pub context: Option<Fields>,
-}
-
-/// A refusal.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default)]
-#[allow(missing_docs)]
-pub struct CallError {
-    #[serde(default, deserialize_with = "text_or_number")]
-    pub reason_code: Option<String>,
-    #[serde(default, deserialize_with = "if_readable")]
-    pub reason_params: Option<Fields>,
-}
-
 /// What identifies a task: DeviceAgent's id, and the three that it echoes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -190,36 +177,14 @@ fn if_readable<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
     Ok(T::deserialize(Value::deserialize(input)?).unwrap_or_default())
 }
 
-/// And so does one item of a list.
-fn readable_items<'de, D: Deserializer<'de>, T: DeserializeOwned>(
-    input: D,
-) -> Result<Vec<T>, D::Error> {
-    let items = Vec::<Value>::deserialize(input)?;
-    Ok(items.into_iter().filter_map(|item| T::deserialize(item).ok()).collect())
-}
-
-fn call_id<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
-    Ok(text_or_number(input)?.and_then(|id| id.parse().ok()))
-}
-
-/// A refusal may be a bare code.
-fn call_error<'de, D: Deserializer<'de>>(input: D) -> Result<Option<CallError>, D::Error> {
-    Ok(match Value::deserialize(input)? {
-        Value::String(code) if !code.is_empty() => {
-            Some(CallError { reason_code: Some(code), reason_params: None })
-        }
-        error @ Value::Object(_) => CallError::deserialize(error).ok(),
-        _ => None,
-    })
-}
-
 /// Something happened to a task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[allow(missing_docs)]
 pub struct DeviceEvent {
-    #[serde(rename = "eventName")]
-    pub name: String,
+    #[serde(rename = "eventName", deserialize_with = "text_or_number")]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
+    pub name: Option<String>,
     #[serde(flatten)]
     pub ids: TaskIds,
     /// By this the bridge knows another app's stop.
@@ -259,15 +224,6 @@ pub struct TaskReport {
     #[serde(default, deserialize_with = "text_or_number")]
     pub reason_code: Option<String>,
     pub reason_params: Option<Value>,
-}
-
-/// The answer to `listTasks`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct TaskList {
-    /// Running and recent tasks, other apps' included.
-    #[serde(deserialize_with = "readable_items")]
-    pub tasks: Vec<TaskReport>,
 }
 
 /// Where a task stands.

@@ -15,8 +15,7 @@ mod upstream;
 pub use command::{Ack, CloudMessage, Control, Query};
 pub use decode::{Decoded, check_id, decode, decode_noting, parse_json, respelled};
 pub use device::{
-    CallArgs, CallError, DeviceEvent, DeviceInfo, DeviceLine, NativeStep, Submission, TaskIds,
-    TaskList, TaskReport, TaskState,
+    CallArgs, DeviceEvent, DeviceInfo, NativeStep, Submission, TaskIds, TaskReport, TaskState,
 };
 pub use loose::{LooseObject, as_flag};
 pub use plan::{

@@ -62,7 +62,7 @@ struct Port {
 impl TaskManager for Port {
     fn call(&self, call: Call) {
         let lane = match call.is_stop {
-            true if call.name().starts_with("cancel") => Lane::Cancel,
+            true if call.is_cancel => Lane::Cancel,
             true => Lane::Stop,
             false => Lane::Ordinary,
         };

@@ -14,6 +14,8 @@ pub enum Error {
     Thread(#[from] std::io::Error),
     #[error("the bridge is not running")]
     NotRunning,
+    #[error("a check failed, or the probe stopped early\n{0}")]
+    ProbeFailed(String),
     #[error("the core did not answer within {0:?}")]
     Unresponsive(Duration),
     #[error("the core panicked; logcat says where")]

@@ -36,12 +36,12 @@ static SESSIONS: Handles<Session> = Handles::new();
 
 type Strings<'l> = JObjectArray<'l, JString<'l>>;
 
-/// Checks the settings. Gives DeviceAgent's package, service and digest, or null for a socket.
+/// Checks the settings. Gives what Android needs of them, as `AgentSettings` reads it.
 #[jni_mangle("robot.a1.bridge.Native")]
 pub fn verify<'l>(env: EnvUnowned<'l>, _: JClass<'l>, settings_file: JString<'l>) -> Strings<'l> {
     export(env, |env| {
-        let agent = provisioning::verify(&path(env, &settings_file)?)?;
-        strings(env, agent.map(|agent| vec![agent.package, agent.service, agent.cert_sha256]))
+        let fields = provisioning::verify(&path(env, &settings_file)?)?;
+        strings(env, Some(fields))
     })
 }
 
@@ -92,12 +92,29 @@ pub fn status<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, ms: jint) -> 
     })
 }
 
-/// The same text that `a1-bridge probe` prints.
+/// The text that `a1-bridge probe` prints. It is thrown if a check has failed. `trial` is null for
+/// reads only.
 #[jni_mangle("robot.a1.bridge.Native")]
-pub fn probe<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, ms: jint) -> JString<'l> {
+pub fn probe<'l>(
+    env: EnvUnowned<'l>,
+    _: JClass<'l>,
+    core: jlong,
+    trial: JString<'l>,
+    ms: jint,
+) -> JString<'l> {
     export(env, |env| {
         let core = CORES.get(core).ok_or(Error::NotRunning)?;
-        let report = core.ask(millis(ms), |handle| async move { handle.probe().await })?;
+        let trial =
+            nullable(env, &trial)?.map(|json| serde_json::from_value(json.parse()?)).transpose()?;
+        let report = core.ask(millis(ms), |handle| async move {
+            match trial {
+                Some(trial) => handle.probe_actively(trial).await,
+                None => handle.probe().await,
+            }
+        })?;
+        if !report.is_compatible() {
+            return Err(Error::ProbeFailed(report.to_string()));
+        }
         Ok(JString::from_str(env, report.to_string())?)
     })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use a1_bridge::{Observer, Summary};
 
@@ -13,6 +14,7 @@ const EVENT_CAPACITY: usize = 4096;
 pub enum Notice {
     Event(String),
     Summary(Summary),
+    Deadline(Duration),
     Failure(String),
 }
 
@@ -28,6 +30,7 @@ impl Notice {
                 summary.busy.to_string(),
                 summary.workflows.to_string(),
             ],
+            Self::Deadline(wait) => vec!["deadline".into(), wait.as_millis().to_string()],
             Self::Failure(reason) => vec!["failure".into(), reason],
         }
     }
@@ -40,6 +43,7 @@ pub struct Notices(Arc<(Mutex<Pending>, Condvar)>);
 struct Pending {
     /// Only the latest counts, and it goes first, since the wake lock hangs on it.
     summary: Option<Summary>,
+    deadline: Option<Duration>,
     events: VecDeque<String>,
     failure: Option<String>,
     ended: bool,
@@ -52,6 +56,7 @@ impl Notices {
         let mut pending = lock(pending);
         loop {
             let notice = (pending.summary.take().map(Notice::Summary))
+                .or_else(|| pending.deadline.take().map(Notice::Deadline))
                 .or_else(|| pending.events.pop_front().map(Notice::Event))
                 .or_else(|| pending.failure.take().map(Notice::Failure));
             if notice.is_some() || pending.ended {
@@ -89,5 +94,9 @@ impl Observer for Notices {
 
     fn changed(&self, summary: Summary) {
         self.update(|pending| pending.summary = Some(summary));
+    }
+
+    fn wake_in(&self, wait: Duration) {
+        self.update(|pending| pending.deadline = Some(wait));
     }
 }

@@ -2,17 +2,10 @@
 
 use std::path::Path;
 
+use a1_bridge::settings::AndroidSettings;
 use a1_bridge::{Endpoint, Settings};
 
 use crate::error::Error;
-
-/// The service to bind, and who must have signed it.
-pub struct Agent {
-    pub package: String,
-    pub service: String,
-    /// 64 hex digits, or empty for the platform's signature.
-    pub cert_sha256: String,
-}
 
 pub fn load(file: &Path, state_root: &Path) -> Result<Settings, Error> {
     let mut settings = Settings::load(file)?;
@@ -22,12 +15,26 @@ pub fn load(file: &Path, state_root: &Path) -> Result<Settings, Error> {
     Ok(settings)
 }
 
-/// Checks all that a start needs. `None` if the TaskManager is behind a socket.
-pub fn verify(file: &Path) -> Result<Option<Agent>, Error> {
+/// Checks all that a start needs. Gives the fields that Java's `AgentSettings` reads.
+pub fn verify(file: &Path) -> Result<Vec<String>, Error> {
     let settings = Settings::load(file)?;
     require_own_files(&settings, file)?;
     settings.verify()?;
-    matches!(settings.device.endpoint, Endpoint::Binder).then(|| agent(&settings)).transpose()
+    let android = &settings.android;
+    let names_service = android.agent_package.is_some()
+        || android.agent_service.is_some()
+        || android.agent_cert_sha256.is_some();
+    let (place, service) = match settings.device.endpoint {
+        Endpoint::Binder if android.in_process && names_service => {
+            let cause =
+                "binds no service, so take out agent_package, agent_service and agent_cert_sha256";
+            return Err(Error::UnfitForAndroid { field: "android.in_process", cause });
+        }
+        Endpoint::Binder if android.in_process => ("IN_PROCESS", Default::default()),
+        Endpoint::Binder => ("SERVICE", service(android)?),
+        _ => ("SOCKET", Default::default()),
+    };
+    Ok([android.stay_awake.to_string(), place.to_owned()].into_iter().chain(service).collect())
 }
 
 /// A file anywhere else might be another app's to read or to write.
@@ -49,25 +56,14 @@ fn require_own_files(settings: &Settings, file: &Path) -> Result<(), Error> {
     }
 }
 
-fn agent(settings: &Settings) -> Result<Agent, Error> {
-    let android = &settings.android;
+/// Its package, its class, and its signer's digest, which is empty for the platform's signature.
+fn service(android: &AndroidSettings) -> Result<[String; 3], Error> {
     let package = java_name("android.agent_package", android.agent_package.as_deref())?;
-    let service = java_name("android.agent_service", android.agent_service.as_deref())?;
-    Ok(Agent {
-        package: package.to_owned(),
-        // A manifest's shorthand for a class in its own package.
-        service: if service.starts_with('.') {
-            [package, service].concat()
-        } else {
-            service.into()
-        },
-        cert_sha256: android
-            .agent_cert_sha256
-            .as_deref()
-            .map(digest)
-            .transpose()?
-            .unwrap_or_default(),
-    })
+    let class = java_name("android.agent_service", android.agent_service.as_deref())?;
+    // A manifest's shorthand for a class in its own package.
+    let class = if class.starts_with('.') { [package, class].concat() } else { class.into() };
+    let signer = android.agent_cert_sha256.as_deref().map(digest).transpose()?;
+    Ok([package.to_owned(), class, signer.unwrap_or_default()])
 }
 
 fn java_name<'a>(field: &'static str, name: Option<&'a str>) -> Result<&'a str, Error> {

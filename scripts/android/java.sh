@@ -21,7 +21,7 @@ use_android_tools() {
     fi
     say "Java: no ANDROID_HOME, so tools from Maven Central and Debian"
     SDK_TOOLS=
-    debian_programs aidl zipalign apksigner
+    debian_programs zipalign apksigner
     maven_jars packaging
     local jars=("$TOOLS"/packaging/android-all-*.jar "$TOOLS"/packaging/apktool-cli-*.jar)
     ANDROID_JAR=${jars[0]}
@@ -56,14 +56,11 @@ compile_java() {
 
 # Leaves $BUILD/resources.apk, $BUILD/classes, and $BUILD/classes.jar with the library's part.
 build_java() {
-    local version major minor patch file
+    local version major minor patch
     version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml" | head -n 1)
     IFS=.- read -r major minor patch _ <<<"$version"
     rm -rf "$BUILD"
-    mkdir -p "$BUILD/aidl" "$BUILD/r"
-    for file in "$LIB"/aidl/robot/a1/deviceagent/*.aidl; do
-        android_tool aidl "-I$LIB/aidl" "-o$BUILD/aidl" "$file"
-    done
+    mkdir -p "$BUILD/r"
     android_tool aapt2 compile --dir "$APP/res" -o "$BUILD/res.zip"
     android_tool aapt2 link -I "$FRAMEWORK_RES" --manifest "$APP/AndroidManifest.xml" --java "$BUILD/r" \
         --version-name "$version" --version-code $((major * 1000000 + minor * 1000 + patch)) \
@@ -71,9 +68,7 @@ build_java() {
 
     # Every warning about our code is an error. The two left out are about android-all's class files
     # and about newer JDKs' plan to drop Java 8.
-    local common=(--release 8 -g -cp "$BUILD/classes:$ANDROID_JAR")
-    local strict=("${common[@]}" "-Xlint:all,-classfile,-options" -Werror)
-    compile_java "$BUILD/classes" "$BUILD/aidl" "${common[@]}" -nowarn
+    local strict=(--release 8 -g -cp "$BUILD/classes:$ANDROID_JAR" "-Xlint:all,-classfile,-options" -Werror)
     compile_java "$BUILD/classes" "$LIB/java" "${strict[@]}"
     jar cf "$BUILD/classes.jar" -C "$BUILD/classes" .
     compile_java "$BUILD/classes" "$APP/java" "${strict[@]}" -sourcepath "$BUILD/r"
@@ -83,7 +78,7 @@ build_java() {
 dex() {
     if [[ -n $SDK_TOOLS ]]; then
         jar cf "$BUILD/all.jar" -C "$BUILD/classes" .
-        "$SDK_TOOLS/d8" --release --min-api 26 --lib "$ANDROID_JAR" --output "$1" "$BUILD/all.jar"
+        "$SDK_TOOLS/d8" --release --min-api 28 --lib "$ANDROID_JAR" --output "$1" "$BUILD/all.jar"
     else
         # dx cannot desugar lambdas, and from 26 it would pass them on to fail at run time. At 24 it refuses them.
         java -cp "$TOOLS"/packaging/dalvik-dx-*.jar com.android.dx.command.Main --dex --min-sdk-version=24 \

@@ -12,6 +12,13 @@ build_java_tests() {
     rm -rf "$TEST_BUILD"
     "$ROOT/scripts/android/androidx-stubs" "$TEST_BUILD/androidx"
     compile_java "$TEST_BUILD/classes" "$TEST_BUILD/androidx" -cp "$TEST_CLASSPATH"
+    # The tests' DeviceAgent is what aidl generates, which checks the transactions that the library writes itself.
+    [[ -n $SDK_TOOLS ]] || debian_programs aidl
+    local file
+    for file in "$ROOT"/android/aidl/robot/a1/deviceagent/*.aidl; do
+        android_tool aidl "-I$ROOT/android/aidl" "-o$TEST_BUILD/aidl" "$file"
+    done
+    compile_java "$TEST_BUILD/classes" "$TEST_BUILD/aidl" -cp "$TEST_CLASSPATH" -nowarn
     compile_java "$TEST_BUILD/classes" "$ROOT/android/app/src/test" -g -cp "$TEST_CLASSPATH" \
         -Xlint:all,-classfile,-path -Werror
     mkdir -p "$TEST_BUILD/classes/com/android/tools" "$TEST_BUILD/tmp"
@@ -29,7 +36,7 @@ junit() {
     read -ra classes <<<"$3"
     maven_jars "android-$1"
     java -XX:+UseSerialGC -Dfile.encoding=UTF-8 -cp "$TEST_CLASSPATH" "-Djava.io.tmpdir=$TEST_BUILD/tmp" \
-        "-Djava.library.path=$CARGO_OUT/$2" "-Da1.cli=$CARGO_OUT/debug/a1-bridge" \
+        "-Djava.library.path=$CARGO_OUT/$2" "-Da1.root=$ROOT" "-Da1.cli=$CARGO_OUT/debug/a1-bridge" \
         --add-opens=java.base/{java.io,java.lang,jdk.internal.access}=ALL-UNNAMED \
         -Drobolectric.offline=true "-Drobolectric.dependency.dir=$TOOLS/android-$1" "-Drobolectric.enabledSdks=$1" \
         -Drobolectric.conscryptMode=OFF -Drobolectric.graphicsMode=LEGACY -Drobolectric.sqliteMode=LEGACY \

@@ -3,7 +3,7 @@
 
 RUST_VERSION=1.93.1
 TRIPLE=aarch64-linux-android
-MIN_SDK=26
+MIN_SDK=28
 LIBRARY=liba1_bridge_jni.so
 ARM64_LIBRARY=$OUT/cargo/$TRIPLE/release/$LIBRARY
 
@@ -37,11 +37,11 @@ arm64_clang() { unpacked clang "--target=$TRIPLE$MIN_SDK" -fuse-ld=lld -nostdlib
 listed_symbols() { awk -v library="$1" '$1 == library { for (i = 2; i <= NF; i++) print $i }' "$ROOT/scripts/android/sysroot/bionic-symbols.txt"; }
 
 # Stands in for the NDK's sysroot. The stub libraries are an allowlist: with --no-undefined, a symbol
-# that Android 8 lacks fails the link here instead of the start on the robot.
+# that Android 9 lacks fails the link here instead of the start on the robot.
 make_sysroot() {
     local lib=$1/lib source=$ROOT/scripts/android/sysroot std name llvm
     mkdir -p "$lib"
-    # The Rust project linked this against the real NDK. Its weak imports may be newer than Android 8.
+    # The Rust project linked this against the real NDK. Its weak imports may be newer than Android 9.
     std=("$(rustc --print target-libdir --target $TRIPLE)"/libstd-*.so)
     {
         readelf -W --dyn-syms "${std[0]}" | awk '$5 == "GLOBAL" && $7 == "UND" && sub(/@LIBC.*/, "", $8) { print $8 }'

@@ -69,6 +69,7 @@ def test_what_a_websocket_cannot_skip_gets_a_receipt_and_a_new_link(
 
 
 FROM_THE_ROBOT = [
+    b'{"id":-1,"ok":{}}',
     b"not json",
     b"\x00\xff\xfe\x80",
     b'{"event":{"eventName":"\xff"}}',
@@ -88,7 +89,7 @@ def test_a_workflow_goes_on_through_bad_lines_from_the_robot(rig, cloud):
     before = bridge.memory_kib("VmHWM")
     for line in FROM_THE_ROBOT:
         agent.write(line + b"\n")
-    agent.send({"id": 2**64 - 1, "ok": {}}, {"id": -1, "ok": {}}, {"id": 0, "error": {}})
+    agent.send({"id": 2**64 - 1, "ok": {}}, {"id": 0, "error": {}})
     agent.report(task, "COMPLETED")
     cloud.expect(eventName="WORKFLOW_COMPLETED")
     assert [event["eventName"] for event in cloud.events()][:2] == ["STARTED", "COMPLETED"]

@@ -7,13 +7,10 @@ use serde_json::Value;
 
 use super::graph::Sequel;
 use super::{StepSpec, parse_token};
-use crate::catalog::{Capability, Catalog, Outlives, ParamType, is_same_value};
+use crate::catalog::{Capability, Catalog, Outlives, ParamType, UNTIL, is_same_value};
 use crate::context::Room;
 use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, edits, excerpt};
 use crate::json_text::JsonText;
-
-/// The parameter that says when the task of a lasting activity ends.
-const UNTIL: &str = "until";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Op {
@@ -101,6 +98,15 @@ impl Op {
             (Some(fixed), _) if is_same_value(fixed, &value) => {}
             (Some(fixed), _) => {
                 return Err(invalid(format!("params.{key}: is always {fixed} for {name}")));
+            }
+            // Without it the robot would work in another place, or for longer than it was asked to.
+            _ if self.capability.wording.drops(&key)
+                && params
+                    .get(&key)
+                    .is_some_and(|spec| spec.kind == ParamType::Room || spec.duration) =>
+            {
+                let detail = format!("params.{key}: this robot's {name} does not take it");
+                return Err(Rejection::new(ReasonCode::INVALID_PARAMS, detail));
             }
             _ if !params.contains_key(&key) => {
                 let known = params.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -201,6 +207,14 @@ impl Op {
         })
     }
 
+    /// Whether its task ends when the step wants it to, without the bridge's help. That help cannot
+    /// be given inside a native workflow.
+    pub fn ends_as_asked(&self) -> bool {
+        let wording = &self.capability.wording;
+        let decides_itself = wording.task_ends_at_start() || wording.drops(UNTIL);
+        !decides_itself || wording.task_ends_at_start() == self.lasting_activity().is_some()
+    }
+
     /// The rooms that it names.
     pub fn rooms(&self) -> impl Iterator<Item = &str> {
         let is_room = |name: &String| {
@@ -215,8 +229,17 @@ impl Op {
 
     pub fn check_rooms(&self, map: Option<&[Room]>) -> Result<(), Rejection> {
         let Some(map) = map else { return Ok(()) };
+        let goes_by_name =
+            self.params.keys().any(|name| self.capability.wording.wants_room_name(name));
         for wanted in self.rooms() {
             let (code, detail) = match Room::matching(map, wanted)[..] {
+                [room] if goes_by_name && Room::find(map, &room.name).is_none() => {
+                    let detail = format!(
+                        "this robot takes rooms by name, and several are called {:?}",
+                        room.name
+                    );
+                    (ReasonCode::POSITION_AMBIGUOUS, detail)
+                }
                 [_] => continue,
                 [] => {
                     let known: Vec<_> = map.iter().map(|room| room.name.as_str()).collect();
@@ -239,22 +262,13 @@ impl Op {
         Ok(())
     }
 
-    /// The parameters as DeviceAgent gets them: under its names, with rooms spelled as on its map.
+    /// Whether DeviceAgent wants the id of one of its rooms, which only the map can give.
+    pub fn needs_map(&self) -> bool {
+        self.params.keys().any(|name| self.capability.wording.wants_room_id(name))
+    }
+
     pub fn device_params(&self, map: Option<&[Room]>) -> Fields {
-        let mut params = self.capability.fixed.clone();
-        for (name, value) in &self.params {
-            let (spec, mut value) = (self.capability.params.get(name), value.clone());
-            if let Some(map) = map.filter(|_| spec.is_some_and(|it| it.kind == ParamType::Room)) {
-                let own_spelling =
-                    |given: &str| Room::find(map, given).filter(|room| room.id != given);
-                rename_rooms(&mut value, &|given| {
-                    own_spelling(given).map(|room| room.name.clone())
-                });
-            }
-            params
-                .insert(spec.and_then(|it| it.device_name.as_ref()).unwrap_or(name).clone(), value);
-        }
-        params
+        self.capability.device_params(&self.params, map)
     }
 
     /// The default, on top of any duration that the step asks for.
@@ -262,7 +276,7 @@ impl Op {
         let durations = self.capability.params.iter().filter(|(_, spec)| spec.duration);
         let asked = durations.filter_map(|(name, spec)| match self.params.get(name) {
             Some(given) => given.as_u64(),
-            None if self.inputs.contains_key(name) => spec.max?.try_into().ok(),
+            None if self.inputs.contains_key(name) => spec.max.as_ref()?.as_u64(),
             None => None,
         });
         self.capability.timeout_ms.saturating_add(asked.max().unwrap_or(0))

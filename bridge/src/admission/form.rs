@@ -374,7 +374,9 @@ impl Form<'_> {
                 step_completed,
             })
         };
-        Ok(drafts.into_iter().filter_map(native).collect())
+        let natives: Vec<_> = drafts.into_iter().filter_map(native).collect();
+        natives.iter().try_for_each(|native| self.catalog.dialect().check_native(native))?;
+        Ok(natives)
     }
 }
 

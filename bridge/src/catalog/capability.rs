@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ParamSpec;
-use crate::contract::{Evidence, Fields};
+use crate::contract::{Evidence, Fields, is_default};
+use crate::dialect::Wording;
 
 /// A method that DeviceAgent has registered.
 #[derive(Debug, Serialize, Deserialize)]
@@ -163,6 +164,9 @@ pub struct Capability {
     /// The result fields that reach the cloud.
     #[serde(default)]
     pub results: Vec<String>,
+    /// Its part of the dialect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wording: Wording,
 }
 
 fn default_timeout_ms() -> u64 {

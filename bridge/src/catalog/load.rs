@@ -1,10 +1,10 @@
-//! Lays a site's catalog over the built-in one, and checks that the result hangs together.
+//! Lays a site's catalog over the built-in one.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Capability, Catalog, Effect};
+use super::{Catalog, check};
 use crate::contract::Fields;
 
 const BUILTIN: [&str; 4] = [
@@ -19,10 +19,10 @@ const BUILTIN: [&str; 4] = [
 #[error("{0}")]
 pub struct CatalogError(String);
 
-pub(super) fn load(site: &str) -> Result<Catalog, CatalogError> {
+pub(super) fn load(sites: &[&str]) -> Result<Catalog, CatalogError> {
     // Through JSON values, whose deserialisers the robot's library has already.
     let mut merged = Value::Object(Fields::new());
-    for text in BUILTIN.into_iter().chain([site]) {
+    for text in BUILTIN.iter().chain(sites) {
         overlay(
             &mut merged,
             toml::from_str(text).map_err(|error| CatalogError(error.to_string()))?,
@@ -31,7 +31,9 @@ pub(super) fn load(site: &str) -> Result<Catalog, CatalogError> {
     let mut catalog: Catalog = serde_path_to_error::deserialize(&merged)
         .map_err(|error| CatalogError(error.to_string()))?;
     complete(&mut catalog)?;
-    check_references(&catalog).map_err(CatalogError)?;
+    let dialect = std::mem::take(&mut catalog.dialect);
+    catalog.dialect = crate::dialect::complete(dialect, &mut catalog).map_err(CatalogError)?;
+    check::check(&catalog).map_err(CatalogError)?;
     Ok(catalog)
 }
 
@@ -63,67 +65,5 @@ fn complete(catalog: &mut Catalog) -> Result<(), CatalogError> {
     }
     let settings = catalog.settings.iter().map(|(key, spec)| (key.clone(), spec.kind.into()));
     catalog.context.entry("settings".to_owned()).or_default().extend(settings);
-    Ok(())
-}
-
-fn check_references(catalog: &Catalog) -> Result<(), String> {
-    for (name, token) in &catalog.tokens {
-        if let Err(rejection) = catalog.resolve(&token.capability, &token.params) {
-            return Err(format!("tokens.{name}.{}", rejection.detail));
-        }
-    }
-    for (name, activity) in &catalog.activities {
-        let mut controls = activity.stop.iter().chain(&activity.pause).chain(&activity.resume);
-        if let Some(missing) = controls.find(|it| catalog.capability(it).is_none()) {
-            return Err(format!("activities.{name}: {missing:?} is not a capability"));
-        }
-        if activity.pause.is_some() != activity.resume.is_some() {
-            return Err(format!("activities.{name}: give both pause and resume, or neither"));
-        }
-        if activity
-            .stop
-            .as_ref()
-            .and_then(|stop| catalog.capability(stop))
-            .is_some_and(|it| it.effect == Effect::Motion)
-        {
-            return Err(format!("activities.{name}.stop: a stop may not move the robot"));
-        }
-    }
-    for capability in catalog.capabilities() {
-        check_capability(catalog, capability)
-            .map_err(|cause| format!("capabilities.{}: {cause}", capability.name))?;
-    }
-    for (code, text) in &catalog.failures {
-        crate::events::check_templates(&text.say)
-            .map_err(|cause| format!("failures.{code}.say: {cause}"))?;
-    }
-    Ok(())
-}
-
-fn check_capability(catalog: &Catalog, it: &Capability) -> Result<(), String> {
-    let mut activities = it.halts().chain(&it.activity).chain(&it.controls).chain(&it.stop_first);
-    if let Some(missing) = activities.find(|name| catalog.activity(name).is_none()) {
-        return Err(format!("{missing:?} is not in [activities]"));
-    }
-    let is_read = |name| catalog.capability(name).is_some_and(|read| read.effect.is_read());
-    if let Some(check) = it.check_first.as_ref().filter(|check| !is_read(&check.capability)) {
-        return Err(format!("check_first: {:?} is not a read", check.capability));
-    }
-    if let Some(source) = it.source.as_ref().filter(|name| !catalog.context.contains_key(*name)) {
-        return Err(format!("source: {source:?} is not in [context]"));
-    }
-    if it.activity.is_some() && it.effect.is_read() {
-        return Err("one with an activity is no read".to_owned());
-    }
-    if let Some(missing) = it.to_station.as_ref().filter(|name| catalog.capability(name).is_none())
-    {
-        return Err(format!("to_station: {missing:?} is not a capability"));
-    }
-    if it.safety_stop && (it.stops.is_none() || it.effect == Effect::Motion) {
-        return Err("a safety stop names what it stops, and does not move the robot".to_owned());
-    }
-    if !(1..=crate::contract::limits::DURATION_MS).contains(&it.timeout_ms) {
-        return Err("timeout_ms: expected 1 ms to 30 days".to_owned());
-    }
     Ok(())
 }

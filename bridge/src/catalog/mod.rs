@@ -1,6 +1,7 @@
 //! Capabilities, tokens and failure texts, as data with a typed loader.
 
 mod capability;
+mod check;
 mod load;
 mod param;
 
@@ -8,14 +9,21 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
+use serde_json::Value;
 
 pub(crate) use capability::is_same_value;
 pub use capability::{Activity, Capability, Check, Effect, Execution, Exposure, Method, Outlives};
+pub(crate) use check::unknown_name;
 pub use load::CatalogError;
 pub use param::{FieldType, ParamSpec, ParamType};
 pub(crate) use param::{fold_room_name, normalise_name};
 
-use crate::contract::{Fields, ReasonCode, Rejection, excerpt};
+use crate::contract::{CallArgs, Fields, ReasonCode, Rejection, excerpt};
+use crate::dialect::{Dialect, WireCall};
+
+/// The parameter that says when the task of a lasting activity ends.
+pub(crate) const UNTIL: &str = "until";
+const REASON_BYTES: usize = 2_048;
 
 /// Everything that is particular to this robot's TaskManager.
 #[derive(Debug, Deserialize)]
@@ -32,6 +40,7 @@ pub struct Catalog {
     rooms: RoomNames,
     failures: BTreeMap<String, FailureText>,
     not_connected: Vec<String>,
+    dialect: Dialect,
 }
 
 /// What a planner's token stands for.
@@ -52,7 +61,7 @@ pub struct Token {
 #[serde(deny_unknown_fields)]
 struct EventRules {
     reason_params: Vec<String>,
-    /// DeviceAgent's name of an event, to ours.
+    /// DeviceAgent's name of an event, to ours or to a stage.
     #[serde(default)]
     names: BTreeMap<String, String>,
 }
@@ -103,7 +112,38 @@ impl Catalog {
 
     /// The built-in catalog with a site's TOML laid over it.
     pub fn with_site(site: &str) -> Result<Arc<Self>, CatalogError> {
-        load::load(site).map(Arc::new)
+        Self::with_sites(&[site])
+    }
+
+    /// The same with several, each laid over the one before.
+    pub fn with_sites(sites: &[&str]) -> Result<Arc<Self>, CatalogError> {
+        load::load(sites).map(Arc::new)
+    }
+
+    /// A call in this robot's dialect.
+    pub fn write_call(&self, call: &CallArgs) -> WireCall {
+        self.dialect.write_call(call)
+    }
+
+    /// False if `not_connected` names it, an alias of it, or its method.
+    pub fn is_connected(&self, capability: &Capability) -> bool {
+        let Capability { name, method, device_method, aliases, .. } = capability;
+        ![name, method, device_method]
+            .into_iter()
+            .chain(aliases)
+            .any(|name| self.is_not_connected(name))
+    }
+
+    fn is_not_connected(&self, name: &str) -> bool {
+        self.not_connected.iter().any(|listed| listed.eq_ignore_ascii_case(name))
+    }
+
+    pub(crate) fn dialect(&self) -> &Dialect {
+        &self.dialect
+    }
+
+    pub(crate) fn capabilities_mut(&mut self) -> impl Iterator<Item = &mut Arc<Capability>> {
+        self.capabilities.values_mut()
     }
 
     /// The registered methods, by name.
@@ -112,7 +152,7 @@ impl Catalog {
     }
 
     /// The capabilities, by name.
-    pub fn capabilities(&self) -> impl Iterator<Item = &Arc<Capability>> {
+    pub fn capabilities(&self) -> impl Iterator<Item = &Arc<Capability>> + Clone {
         self.capabilities.values()
     }
 
@@ -191,16 +231,50 @@ impl Catalog {
             .map(|(_, room)| room.as_str())
     }
 
-    /// The capabilities that DeviceAgent's method serves.
-    pub(crate) fn uses_of<'a>(
-        &'a self,
-        device_method: &'a str,
-    ) -> impl Iterator<Item = &'a Arc<Capability>> {
-        self.capabilities().filter(move |capability| capability.device_method == device_method)
+    /// The capabilities that a task with DeviceAgent's method may be. Its parameters tell which, if
+    /// they are given.
+    pub(crate) fn uses_of(
+        &self,
+        device_method: &str,
+        params: Option<&Fields>,
+    ) -> Vec<&Arc<Capability>> {
+        let uses: Vec<_> =
+            self.capabilities().filter(|it| it.device_method == device_method).collect();
+        let fit = |used: &Capability| used.fit(&used.wording.read_params(params?));
+        let best =
+            uses.iter().filter_map(|used| Some((fit(used)?, *used))).max_by_key(|(fit, _)| *fit);
+        best.map_or(uses, |(_, used)| vec![used])
+    }
+
+    /// False only if DeviceAgent calls the task by a method that is known to be another one.
+    pub(crate) fn may_be_task_of<'a>(
+        &self,
+        device_method: Option<&str>,
+        capabilities: impl IntoIterator<Item = &'a Capability>,
+    ) -> bool {
+        let Some(said) = device_method else { return true };
+        capabilities.into_iter().any(|it| it.device_method == said)
+            || (self.capabilities().all(|it| it.device_method != said)
+                && self.methods.values().all(|method| method.device_name != said))
     }
 
     pub(crate) fn reason_params(&self) -> &[String] {
         &self.events.reason_params
+    }
+
+    /// The details of a reason that may leave the robot.
+    pub(crate) fn allowed_reason_params(&self, given: Option<&Value>) -> Fields {
+        given.map_or_else(Fields::new, |_| {
+            crate::events::project(given, self.reason_params(), REASON_BYTES).fields
+        })
+    }
+
+    pub(crate) fn knows_reason(&self, code: &str) -> bool {
+        self.failures.contains_key(code)
+    }
+
+    pub(crate) fn event_names(&self) -> &BTreeMap<String, String> {
+        &self.events.names
     }
 
     pub(crate) fn event_name<'a>(&'a self, device_name: &'a str) -> &'a str {
@@ -220,6 +294,16 @@ impl Catalog {
         name: &str,
         params: &Fields,
     ) -> Result<&Arc<Capability>, Rejection> {
+        let capability = self.find(name, params)?;
+        if !self.is_connected(capability) {
+            let detail =
+                format!("capability: {} is not connected to the TaskManager", capability.name);
+            return Err(Rejection::new(ReasonCode::NOT_EXPOSED, detail));
+        }
+        Ok(capability)
+    }
+
+    fn find(&self, name: &str, params: &Fields) -> Result<&Arc<Capability>, Rejection> {
         let aliased =
             || self.capabilities().find(|it| it.aliases.iter().any(|alias| alias == name));
         if let Some(capability) = self.capability(name).or_else(aliased) {
@@ -229,16 +313,20 @@ impl Catalog {
         let shown = excerpt(name, 64);
         let not_exposed =
             |why| Rejection::new(ReasonCode::NOT_EXPOSED, format!("capability: {shown:?} {why}"));
-        let Some((method, _)) = method else {
-            if self.not_connected.iter().any(|it| it.eq_ignore_ascii_case(name)) {
+        let is_use = |it: &&Arc<Capability>| match method {
+            Some((method, _)) => it.method == method,
+            None => it.device_method == name,
+        };
+        let candidates: Vec<_> = self.capabilities().filter(is_use).collect();
+        if method.is_none() && candidates.is_empty() {
+            if self.is_not_connected(name) {
                 return Err(not_exposed("is not connected to the TaskManager"));
             }
             let detail = format!(
                 "capability: {shown:?} is not a capability, method or alias in the catalog"
             );
             return Err(Rejection::new(ReasonCode::UNKNOWN_CAPABILITY, detail));
-        };
-        let candidates: Vec<_> = self.capabilities().filter(|it| it.method == method).collect();
+        }
         if candidates.is_empty() {
             return Err(not_exposed("is internal to the robot"));
         }

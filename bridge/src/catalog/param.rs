@@ -3,13 +3,13 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Number, Value};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::contract::excerpt;
 
 const LIST_ITEMS: usize = 366;
-const TEXT_CHARS: i64 = 128;
+const TEXT_CHARS: u64 = 128;
 
 /// What a parameter may be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,10 +24,10 @@ pub struct ParamSpec {
     /// It is a list.
     #[serde(default)]
     pub list: bool,
-    /// The least integer.
-    pub min: Option<i64>,
-    /// The greatest integer, or the longest text in characters.
-    pub max: Option<i64>,
+    /// The least number.
+    pub min: Option<Number>,
+    /// The greatest number, or the longest text in characters.
+    pub max: Option<Number>,
     /// It is a number of milliseconds, which the default time-out must allow for.
     #[serde(default)]
     pub duration: bool,
@@ -46,6 +46,8 @@ pub enum ParamType {
     Text,
     /// A whole number.
     Integer,
+    /// A number that may have a fraction.
+    Decimal,
     /// `true` or `false`.
     Bool,
     /// A room's name or id.
@@ -73,14 +75,32 @@ impl ParamSpec {
         checked.ok_or_else(|| format!("expected {self}, got {}", excerpt(&value.to_string(), 60)))
     }
 
+    pub(super) fn least(&self) -> f64 {
+        self.min.as_ref().and_then(Number::as_f64).unwrap_or(f64::MIN)
+    }
+
+    pub(super) fn greatest(&self) -> f64 {
+        self.max.as_ref().and_then(Number::as_f64).unwrap_or(f64::MAX)
+    }
+
+    fn is_in_range(&self, number: f64) -> bool {
+        (self.least()..=self.greatest()).contains(&number)
+    }
+
+    fn longest_text(&self) -> u64 {
+        self.max.as_ref().map_or(TEXT_CHARS, |_| self.greatest() as u64)
+    }
+
     fn check_item(&self, value: &Value) -> Option<Value> {
         let text = value.as_str().map(str::trim);
         match self.kind {
             ParamType::Integer => {
                 let number = value.as_i64().or_else(|| text?.parse().ok())?;
-                (self.min.unwrap_or(i64::MIN)..=self.max.unwrap_or(i64::MAX))
-                    .contains(&number)
-                    .then(|| number.into())
+                self.is_in_range(number as f64).then(|| number.into())
+            }
+            ParamType::Decimal => {
+                let number = value.as_f64().or_else(|| text?.parse().ok())?;
+                self.is_in_range(number).then(|| number.into())
             }
             ParamType::Bool => match (value, text.map(str::to_ascii_lowercase).as_deref()) {
                 (Value::Bool(_), _) => Some(value.clone()),
@@ -96,7 +116,7 @@ impl ParamSpec {
                 let given = value.as_str().map(str::to_owned).or_else(number)?;
                 let given =
                     if self.kind == ParamType::Room { normalise_name(&given) } else { given };
-                let fits = given.chars().count() as i64 <= self.max.unwrap_or(TEXT_CHARS);
+                let fits = given.chars().count() as u64 <= self.longest_text();
                 let is_listed = self.values.is_empty() || self.values.contains(&given);
                 (fits && is_listed && !given.trim().is_empty()).then(|| given.into())
             }
@@ -109,15 +129,17 @@ impl fmt::Display for ParamSpec {
         if self.list {
             write!(out, "a list, each ")?;
         }
-        match (self.kind, self.min, self.max) {
+        match (self.kind, &self.min, &self.max) {
             _ if !self.values.is_empty() => write!(out, "one of {}", self.values.join(", ")),
             (ParamType::Integer, Some(min), Some(max)) => {
                 write!(out, "an integer from {min} to {max}")
             }
             (ParamType::Integer, ..) => write!(out, "an integer"),
-            (ParamType::Text, _, max) => {
-                write!(out, "text of 1 to {} characters", max.unwrap_or(TEXT_CHARS))
+            (ParamType::Decimal, Some(min), Some(max)) => {
+                write!(out, "a number from {min} to {max}")
             }
+            (ParamType::Decimal, ..) => write!(out, "a number"),
+            (ParamType::Text, ..) => write!(out, "text of 1 to {} characters", self.longest_text()),
             (ParamType::Bool, ..) => write!(out, "true or false"),
             (ParamType::Room, ..) => write!(out, "a room's name or id"),
             (ParamType::Time, ..) => write!(out, "a time as HH:MM"),
@@ -196,7 +218,7 @@ impl FieldType {
 impl From<ParamType> for FieldType {
     fn from(kind: ParamType) -> Self {
         match kind {
-            ParamType::Integer => Self::Number,
+            ParamType::Integer | ParamType::Decimal => Self::Number,
             ParamType::Bool => Self::Bool,
             _ => Self::Text,
         }

@@ -15,7 +15,7 @@ use crate::catalog::{Catalog, FieldType, fold_room_name, normalise_name};
 use crate::contract::{Fields, as_flag, milliseconds};
 use crate::time::{BootMs, WallMs};
 
-const METADATA: [(&str, FieldType); 9] = [
+pub(crate) const METADATA: [(&str, FieldType); 9] = [
     ("available", FieldType::Bool),
     ("observed_at_ms", FieldType::Number),
     ("freshness_ms", FieldType::Number),
@@ -159,7 +159,9 @@ fn as_text(value: &Value) -> Option<String> {
 }
 
 impl Context {
-    pub fn new(catalog: &Catalog, raw: &Fields, now: BootMs, wall: WallMs) -> Self {
+    /// `raw` is in DeviceAgent's own words.
+    pub fn new(catalog: &Catalog, raw: &Value, now: BootMs, wall: WallMs) -> Self {
+        let raw = catalog.dialect().read_context(raw);
         let snapshot_ts = raw.get("snapshot_ts").and_then(milliseconds);
         let sources: BTreeMap<_, _> = catalog
             .sources()
@@ -175,6 +177,12 @@ impl Context {
         };
         let rooms = listed.into_iter().flatten().filter_map(room).collect();
         Self { sources, rooms, snapshot_ts, received_at: now, is_orphaned: false }
+    }
+
+    /// Whether the two say the same of the robot, however old they are.
+    pub fn has_same_values(&self, other: &Self) -> bool {
+        let values = |source: (&String, &Source)| (source.0.clone(), source.1.values.clone());
+        self.sources.iter().map(values).eq(other.sources.iter().map(values))
     }
 
     pub fn orphan(&mut self) {

@@ -2,7 +2,6 @@
 
 mod mend;
 mod port;
-mod probe;
 mod socket;
 
 use std::collections::BTreeMap;
@@ -16,11 +15,12 @@ use futures::future::BoxFuture;
 use tokio::sync::mpsc;
 
 pub use port::{Call, DeviceConnection, Heard, TaskManager};
-pub use probe::{CallSupport, Probe, ProbeError, ProbeReport, probe};
 use socket::JsonLines;
 
+use crate::catalog::Catalog;
 use crate::clock::Backoff;
 use crate::contract::CallArgs;
+use crate::dialect::DeviceMessage;
 use crate::settings::{DeviceSettings, Endpoint};
 
 const FIRST_RETRY_MS: u64 = 50;
@@ -42,8 +42,31 @@ enum State {
     Socket {
         lines: JsonLines,
         opened_ms: u64,
+        renewal: Option<Renewal>,
     },
     Attached(Box<dyn TaskManager>, mpsc::Receiver<Heard>),
+}
+
+/// A socket's listener is its connection, so it is registered again by opening another. The old
+/// one stays until then, which shows that both are to the same DeviceAgent.
+struct Renewal {
+    call_id: u64,
+    /// Absent once another call has gone out on the old connection, which must stay for its reply.
+    dial: Option<BoxFuture<'static, io::Result<JsonLines>>>,
+    has_changed: bool,
+}
+
+impl Renewal {
+    /// Gives the reply to its call.
+    fn poll(&mut self, cx: &mut Context, lines: &mut JsonLines) -> Poll<DeviceMessage> {
+        let id = self.call_id;
+        let Some(dial) = &mut self.dial else { return Poll::Ready(DeviceMessage::withdrawn(id)) };
+        match ready!(dial.poll_unpin(cx)) {
+            Ok(new_lines) => *lines = new_lines,
+            Err(error) => log::warn!("cannot connect to DeviceAgent a second time: {error}"),
+        }
+        Poll::Ready(DeviceMessage::Reply { id, body: serde_json::json!({"ok": {}}) })
+    }
 }
 
 /// Its owner polls it, and does so again by [`deadline`](Self::deadline).
@@ -51,6 +74,7 @@ enum State {
 /// Each connection owns its queues, so no call or reply crosses to the next.
 pub struct DeviceLink {
     settings: DeviceSettings,
+    catalog: Arc<Catalog>,
     state: State,
     /// The flags of the calls that a transport still holds. A stop always goes out.
     withdrawable: BTreeMap<u64, Weak<AtomicBool>>,
@@ -59,14 +83,22 @@ pub struct DeviceLink {
 }
 
 impl DeviceLink {
-    pub fn new(settings: DeviceSettings) -> Self {
+    pub fn new(settings: DeviceSettings, catalog: Arc<Catalog>) -> Self {
         Self {
             state: State::Absent { retry_ms: (settings.endpoint != Endpoint::Binder).then_some(0) },
             settings,
+            catalog,
             withdrawable: BTreeMap::new(),
             backoff: Backoff::new(FIRST_RETRY_MS, LONGEST_RETRY_MS),
             last_error: None,
         }
+    }
+
+    /// For a caller that would rather have an error than wait for DeviceAgent.
+    pub async fn dial(settings: DeviceSettings, catalog: Arc<Catalog>) -> io::Result<Self> {
+        let lines = JsonLines::connect(settings.endpoint.clone()).await?;
+        let state = State::Socket { lines, opened_ms: crate::clock::boot_ms(), renewal: None };
+        Ok(Self { state, ..Self::new(settings, catalog) })
     }
 
     pub fn poll_input(&mut self, cx: &mut Context, now_ms: u64) -> Poll<DeviceInput> {
@@ -79,14 +111,20 @@ impl DeviceLink {
             State::Absent { .. } => return Poll::Pending,
             State::Dialling(dial) => match ready!(dial.poll_unpin(cx)) {
                 Ok(lines) => {
-                    self.connect(State::Socket { lines, opened_ms: now_ms });
+                    self.connect(State::Socket { lines, opened_ms: now_ms, renewal: None });
                     return Poll::Ready(DeviceInput::Connected);
                 }
                 Err(error) => format!("{}: {error}", self.settings.endpoint),
             },
-            State::Socket { lines, opened_ms } => match ready!(lines.poll_read(cx)) {
-                Ok(heard) => return Poll::Ready(DeviceInput::Heard(heard)),
-                Err(error) => {
+            State::Socket { lines, opened_ms, renewal } => match lines.poll_read(cx) {
+                Poll::Ready(Ok(heard)) => return Poll::Ready(DeviceInput::Heard(heard)),
+                Poll::Pending => {
+                    let Some(under_way) = renewal else { return Poll::Pending };
+                    let reply = ready!(under_way.poll(cx, lines));
+                    *renewal = None;
+                    return Poll::Ready(DeviceInput::Heard(Heard::Message(reply)));
+                }
+                Poll::Ready(Err(error)) => {
                     if now_ms - *opened_ms >= LONGEST_RETRY_MS {
                         self.backoff.reset();
                     }
@@ -108,15 +146,24 @@ impl DeviceLink {
     }
 
     /// Without a connection the call is dropped: its caller has been told of the disconnection.
-    pub fn call(&mut self, id: u64, args: CallArgs, is_stop: bool) {
-        let call = Call::new(id, args, is_stop, self.settings.call_timeout_ms);
+    pub fn call(&mut self, id: u64, args: &CallArgs, is_stop: bool) {
+        let call = Call::new(id, args, is_stop, self.settings.call_timeout_ms, &self.catalog);
         self.withdrawable.retain(|_, flag| flag.strong_count() > 0);
         if !is_stop {
             self.withdrawable.insert(id, Arc::downgrade(&call.withdrawn));
         }
         log::debug!("call {id}: {}", call.name());
         match &mut self.state {
-            State::Socket { lines, .. } => lines.queue(call),
+            State::Socket { renewal, .. } if matches!(args, CallArgs::RegisterListener {}) => {
+                let dial = JsonLines::connect(self.settings.endpoint.clone()).boxed();
+                *renewal = Some(Renewal { call_id: id, dial: Some(dial), has_changed: true });
+            }
+            State::Socket { lines, renewal, .. } => {
+                if let Some(renewal) = renewal {
+                    (renewal.dial, renewal.has_changed) = (None, true);
+                }
+                lines.queue(call);
+            }
             State::Attached(task_manager, _) => task_manager.call(call),
             State::Absent { .. } | State::Dialling(_) => {}
         }
@@ -137,6 +184,12 @@ impl DeviceLink {
 
     /// Writes what the socket takes. Returns false if that ended the connection.
     pub fn write(&mut self, cx: &mut Context, now_ms: u64) -> bool {
+        // A renewal that has just begun or been given up has yet to be polled.
+        if let State::Socket { renewal: Some(renewal), .. } = &mut self.state
+            && std::mem::take(&mut renewal.has_changed)
+        {
+            cx.waker().wake_by_ref();
+        }
         if let State::Socket { lines, .. } = &mut self.state
             && let Poll::Ready(Err(error)) = lines.poll_write(cx)
         {

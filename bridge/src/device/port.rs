@@ -3,11 +3,13 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::mpsc::{self, error::TrySendError};
 
+use crate::catalog::Catalog;
 use crate::clock;
-use crate::contract::{CallArgs, DeviceLine, limits};
+use crate::contract::{CallArgs, limits};
+use crate::dialect::{DeviceMessage, WireCall};
 
 /// Inputs that may wait for the bridge before their sender has to.
 const QUEUE: usize = 128;
@@ -27,27 +29,45 @@ pub struct Call {
     pub id: u64,
     /// A stop, which must not queue behind other calls.
     pub is_stop: bool,
-    pub(super) args: CallArgs,
+    /// It cancels a task. If it hangs, the stop method that follows must not wait for it.
+    pub is_cancel: bool,
+    pub(super) wire: WireCall,
     pub(super) withdrawn: Arc<AtomicBool>,
     /// A submission that is still unsent by then would move the robot long after it was asked.
     expires_ms: Option<u64>,
 }
 
 impl Call {
-    pub(super) fn new(id: u64, args: CallArgs, is_stop: bool, timeout_ms: u64) -> Self {
+    pub(super) fn new(
+        id: u64,
+        args: &CallArgs,
+        is_stop: bool,
+        timeout_ms: u64,
+        catalog: &Catalog,
+    ) -> Self {
         let expires = args.submission().is_some() && !is_stop;
         let expires_ms = expires.then(|| clock::boot_ms() + timeout_ms);
-        Self { id, is_stop, args, withdrawn: Arc::default(), expires_ms }
+        let is_cancel =
+            matches!(args, CallArgs::CancelTask { .. } | CallArgs::CancelWorkflow { .. });
+        Self {
+            id,
+            is_stop,
+            is_cancel,
+            wire: catalog.write_call(args),
+            withdrawn: Arc::default(),
+            expires_ms,
+        }
     }
 
-    /// The call's name, which is also its AIDL method.
-    pub fn name(&self) -> &'static str {
-        self.args.name()
+    /// The call's name in DeviceAgent's dialect. `registerListener` asks the transport to have events
+    /// sent anew, since they seem lost; it may refuse.
+    pub fn name(&self) -> &str {
+        &self.wire.name
     }
 
     /// Its arguments, as a JSON object.
     pub fn args_json(&self) -> String {
-        serde_json::to_value(&self.args).unwrap_or_default()["args"].to_string()
+        serde_json::to_string(&self.wire.args).unwrap_or_default()
     }
 
     /// To be asked just before sending. If true, do not send the call, and reply
@@ -61,7 +81,7 @@ impl Call {
 /// What a transport hears.
 #[derive(Debug)]
 pub enum Heard {
-    Line(DeviceLine),
+    Message(DeviceMessage),
     Unreadable,
     ReplyLost(u64),
 }
@@ -77,18 +97,12 @@ impl DeviceConnection {
         (Self(Mutex::new(Some(sender))), receiver)
     }
 
-    /// The answer to a call: `{"ok": …}` or `{"error": {"reason_code": …}}`.
+    /// The answer to a call: `{"ok": …}` or `{"error": {"reason_code": …}}`, unless the dialect
+    /// says otherwise.
     pub fn reply(&self, id: u64, json: &str) {
         match parse(json.as_bytes()) {
-            Some(DeviceLine { ok, error, .. }) if ok.is_some() || error.is_some() => {
-                self.deliver(Heard::Line(DeviceLine {
-                    id: Some(id),
-                    ok,
-                    error,
-                    ..Default::default()
-                }));
-            }
-            _ => {
+            Some(body) => self.deliver(Heard::Message(DeviceMessage::Reply { id, body })),
+            None => {
                 self.deliver(Heard::Unreadable);
                 self.reply_lost(id);
             }
@@ -102,12 +116,12 @@ impl DeviceConnection {
 
     /// A task's event: `{"eventName": …}`.
     pub fn event(&self, json: &str) {
-        self.deliver_parsed(json, |it| DeviceLine { event: Some(it), ..Default::default() });
+        self.deliver_parsed(json, DeviceMessage::Event);
     }
 
     /// The planning context, after a change.
     pub fn context(&self, json: &str) {
-        self.deliver_parsed(json, |it| DeviceLine { context: Some(it), ..Default::default() });
+        self.deliver_parsed(json, DeviceMessage::Context);
     }
 
     /// Ends the connection. What was delivered before still counts; nothing after it does.
@@ -115,8 +129,9 @@ impl DeviceConnection {
         self.sender().take();
     }
 
-    fn deliver_parsed<T: DeserializeOwned>(&self, json: &str, line: fn(T) -> DeviceLine) {
-        self.deliver(parse(json.as_bytes()).map(line).map_or(Heard::Unreadable, Heard::Line));
+    fn deliver_parsed(&self, json: &str, message: fn(Value) -> DeviceMessage) {
+        let object = parse(json.as_bytes()).filter(Value::is_object);
+        self.deliver(object.map(message).map_or(Heard::Unreadable, Heard::Message));
     }
 
     fn deliver(&self, heard: Heard) {
@@ -132,7 +147,7 @@ impl DeviceConnection {
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+pub(super) fn parse(json: &[u8]) -> Option<Value> {
     if json.len() > limits::DEVICE_MESSAGE_BYTES || parsed_size(json) > PARSED_BYTES {
         log::debug!("a message from DeviceAgent is too large");
         return None;
@@ -164,7 +179,7 @@ mod tests {
     fn a_full_task_list_is_read_and_a_heap_of_tiny_objects_is_not() {
         let list_of = |item: &str| {
             let items = vec![item; (limits::DEVICE_MESSAGE_BYTES - 32) / (item.len() + 1)];
-            parse::<DeviceLine>(format!(r#"{{"ok":{{"tasks":[{}]}}}}"#, items.join(",")).as_bytes())
+            parse(format!(r#"{{"ok":{{"tasks":[{}]}}}}"#, items.join(",")).as_bytes())
         };
         let task = r#"{"task_id":"1","request_id":"r","cloud_workflow_id":"w","cloud_step_id":"s",
             "taskMethod":"setMoveTo","state":"COMPLETED","result":{"outcome":"arrived"}}"#;
@@ -174,7 +189,9 @@ mod tests {
 
     #[test]
     fn a_submission_is_withdrawn_at_its_time_out_unless_it_is_a_stop() {
-        let call = |is_stop, ms| Call::new(1, CallArgs::SubmitTask(Box::default()), is_stop, ms);
+        let call = |is_stop, ms| {
+            Call::new(1, &CallArgs::SubmitTask(Box::default()), is_stop, ms, &Catalog::builtin())
+        };
         assert!(call(false, 0).is_withdrawn());
         assert!(!call(false, 3_600_000).is_withdrawn());
         assert!(!call(true, 0).is_withdrawn());

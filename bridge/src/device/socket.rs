@@ -11,7 +11,8 @@ use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 
 use super::port::{Call, Heard, parse};
-use crate::contract::{CallArgs, CallError, DeviceLine, limits};
+use crate::contract::limits;
+use crate::dialect::{DeviceMessage, WireCall};
 use crate::settings::Endpoint;
 use crate::transport::Transport;
 
@@ -24,7 +25,7 @@ const BUFFER_BYTES: usize = 8 * 1024;
 struct CallLine<'a> {
     id: u64,
     #[serde(flatten)]
-    args: &'a CallArgs,
+    wire: &'a WireCall,
 }
 
 pub struct JsonLines {
@@ -82,8 +83,8 @@ impl JsonLines {
                     self.withdrawn.push_back(call.id);
                     cx.waker().wake_by_ref();
                 }
-                Some(Call { id, args, .. }) => {
-                    serde_json::to_writer(&mut self.writing, &CallLine { id, args: &args })?;
+                Some(Call { id, wire, .. }) => {
+                    serde_json::to_writer(&mut self.writing, &CallLine { id, wire: &wire })?;
                     self.writing.push(b'\n');
                 }
             }
@@ -92,9 +93,7 @@ impl JsonLines {
 
     pub fn poll_read(&mut self, cx: &mut Context) -> Poll<io::Result<Heard>> {
         if let Some(id) = self.withdrawn.pop_front() {
-            let error = CallError { reason_code: Some("WITHDRAWN".into()), reason_params: None };
-            let reply = DeviceLine { id: Some(id), error: Some(error), ..Default::default() };
-            return Poll::Ready(Ok(Heard::Line(reply)));
+            return Poll::Ready(Ok(Heard::Message(DeviceMessage::withdrawn(id))));
         }
         loop {
             let buffered = ready!(Pin::new(&mut self.stream).poll_fill_buf(cx))?;
@@ -106,7 +105,9 @@ impl JsonLines {
             self.line.extend_from_slice(&piece[..len.min(room)]);
             Pin::new(&mut self.stream).consume(len);
             if ends_line {
-                let heard = parse(&self.line).map_or(Heard::Unreadable, Heard::Line);
+                let heard = parse(&self.line)
+                    .and_then(DeviceMessage::from_line)
+                    .map_or(Heard::Unreadable, Heard::Message);
                 self.line.clear();
                 self.line.shrink_to(BUFFER_BYTES);
                 return Poll::Ready(Ok(heard));
@@ -124,13 +125,15 @@ mod tests {
     use tokio::io::{AsyncBufReadExt, AsyncWriteExt, duplex};
 
     use super::*;
+    use crate::catalog::Catalog;
+    use crate::contract::CallArgs;
 
     #[tokio::test]
     async fn a_call_withdrawn_while_the_socket_is_full_is_never_sent() {
         let (ours, theirs) = duplex(4);
         let mut lines = JsonLines::on(Box::new(ours));
         let flags = [1, 2, 3].map(|id| {
-            let call = Call::new(id, CallArgs::ListTasks {}, false, 0);
+            let call = Call::new(id, &CallArgs::ListTasks {}, false, 0, &Catalog::builtin());
             lines.queue(call.clone());
             call.withdrawn
         });
@@ -142,7 +145,7 @@ mod tests {
         let expected = [1, 3].map(|id| format!(r#"{{"id":{id},"call":"listTasks","args":{{}}}}"#));
         assert_eq!(sent.map(|line| line.unwrap().unwrap()), expected);
         let reply = poll_fn(|cx| lines.poll_read(cx)).await;
-        assert!(matches!(reply, Ok(Heard::Line(DeviceLine { id: Some(2), error: Some(_), .. }))));
+        assert!(matches!(reply, Ok(Heard::Message(reply)) if reply == DeviceMessage::withdrawn(2)));
     }
 
     #[tokio::test]
@@ -153,6 +156,6 @@ mod tests {
         theirs.write_all(format!("{{}}{padding}\n{{\"id\":7}}\r\n").as_bytes()).await.unwrap();
         assert!(matches!(poll_fn(|cx| lines.poll_read(cx)).await, Ok(Heard::Unreadable)));
         let next = poll_fn(|cx| lines.poll_read(cx)).await;
-        assert!(matches!(next, Ok(Heard::Line(DeviceLine { id: Some(7), .. }))));
+        assert!(matches!(next, Ok(Heard::Message(DeviceMessage::Reply { id: 7, .. }))));
     }
 }

@@ -1,10 +1,13 @@
 //! How the embedding program talks to a running bridge.
 
+use std::time::Duration;
+
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::contract::Receipt;
-use crate::device::{DeviceConnection, Heard, ProbeReport, TaskManager};
+use crate::device::{DeviceConnection, Heard, TaskManager};
+use crate::probe::{ProbeReport, Trial};
 use crate::runner::Overview;
 
 pub(super) enum Request {
@@ -12,7 +15,7 @@ pub(super) enum Request {
     NetworkChanged,
     Status(oneshot::Sender<Status>),
     HandOver(String, oneshot::Sender<Receipt>),
-    Probe(oneshot::Sender<ProbeReport>),
+    Probe(Option<Trial>, oneshot::Sender<ProbeReport>),
     DeviceConnected(Box<dyn TaskManager>, mpsc::Receiver<Heard>),
     DeviceUnavailable(String),
 }
@@ -45,7 +48,13 @@ impl Handle {
 
     /// Asks the TaskManager what it supports, changing nothing.
     pub async fn probe(&self) -> Option<ProbeReport> {
-        self.ask(Request::Probe).await
+        self.ask(|answer| Request::Probe(None, answer)).await
+    }
+
+    /// The same, and then **speaks and moves the robot**. It gives way to any workflow or stop, and
+    /// stops the robot if this future is dropped.
+    pub async fn probe_actively(&self, trial: Trial) -> Option<ProbeReport> {
+        self.ask(|answer| Request::Probe(Some(trial), answer)).await
     }
 
     /// Starts a connection to DeviceAgent, and ends any earlier one.
@@ -78,6 +87,8 @@ pub trait Observer: Send {
     fn event(&self, json: &str);
     /// At the start, and at each change.
     fn changed(&self, summary: Summary);
+    /// While the bridge is not busy: a machine that suspends must be awake after this long.
+    fn wake_in(&self, _wait: Duration) {}
 }
 
 /// Enough for a notification and a wake lock.
@@ -87,7 +98,7 @@ pub struct Summary {
     pub cloud_connected: bool,
     /// DeviceAgent is connected.
     pub device_connected: bool,
-    /// There is work that a suspend would delay.
+    /// A workflow runs, or an event is not yet stored and sent. A suspend would delay it.
     pub busy: bool,
     /// Unfinished workflows.
     pub workflows: usize,

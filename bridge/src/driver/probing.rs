@@ -1,58 +1,91 @@
-//! Probes that share the runner's connection to DeviceAgent.
+//! Probes that share the runner's connection to DeviceAgent, one at a time.
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll};
 
 use tokio::sync::oneshot;
 
-use crate::catalog::Catalog;
-use crate::contract::DeviceLine;
-use crate::device::{DeviceLink, Probe, ProbeReport};
-use crate::runner::FIRST_CALL_ID;
+use crate::device::{DeviceLink, Heard};
+use crate::dialect::DeviceMessage;
+use crate::probe::{Brief, Interruption, Probe, ProbeReport, Trial};
+use crate::runner::{CloudIntentWorkflowRunner, FIRST_CALL_ID};
 
 pub struct Probing {
-    patience_ms: u64,
-    next_id: u64,
-    /// With its deadline. All who ask while it runs share it.
-    running: Option<(Probe, u64)>,
-    askers: Vec<oneshot::Sender<ProbeReport>>,
+    brief: Brief,
+    running: Option<Running>,
+    waiting: VecDeque<(Option<Trial>, oneshot::Sender<ProbeReport>)>,
+}
+
+struct Running {
+    probe: Probe,
+    asker: oneshot::Sender<ProbeReport>,
+    was_interrupted: bool,
 }
 
 impl Probing {
-    pub fn new(patience_ms: u64) -> Self {
-        Self { patience_ms, next_id: 0, running: None, askers: Vec::new() }
+    pub fn new(brief: Brief) -> Self {
+        Self { brief, running: None, waiting: VecDeque::new() }
     }
 
-    pub fn ask(
+    pub fn ask(&mut self, trial: Option<Trial>, asker: oneshot::Sender<ProbeReport>) {
+        self.waiting.push_back((trial, asker));
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    pub fn hear(&self, heard: Heard) {
+        if let Some(running) = &self.running {
+            running.probe.hear(heard);
+        }
+    }
+
+    /// For what the runner hears too.
+    pub fn overhear(&self, message: &DeviceMessage) {
+        if self.running.is_some() {
+            self.hear(Heard::Message(message.clone()));
+        }
+    }
+
+    pub fn note_new_connection(&self) {
+        if let Some(running) = &self.running {
+            running.probe.interrupt(Interruption::Disconnected);
+        }
+    }
+
+    /// A workflow comes first. So does a stop, which must not be followed by a probe's move.
+    pub fn poll(
         &mut self,
-        asker: oneshot::Sender<ProbeReport>,
+        cx: &mut Context,
         device: &mut DeviceLink,
-        now_ms: u64,
+        runner: &CloudIntentWorkflowRunner,
     ) {
-        self.askers.push(asker);
-        if self.running.is_none() {
-            let probe = Probe::new(1 + self.next_id);
-            self.next_id = (self.next_id + Probe::CALLS as u64) % (FIRST_CALL_ID / 2);
-            probe.calls().for_each(|(id, args)| device.call(id, args, false));
-            let patience_ms = if device.is_connected() { self.patience_ms } else { 0 };
-            self.running = Some((probe, now_ms + patience_ms));
-        }
-    }
-
-    pub fn hear(&mut self, line: DeviceLine) {
-        if let Some((probe, _)) = &mut self.running {
-            probe.hear(line);
-        }
-    }
-
-    pub fn report_if_done(&mut self, catalog: &Catalog, now_ms: u64) {
-        let done = self.running.take_if(|(probe, until)| probe.is_answered() || now_ms >= *until);
-        if let Some((probe, _)) = done {
-            let report = probe.report(catalog);
-            for asker in self.askers.drain(..) {
-                let _ = asker.send(report.clone());
+        let has_work = runner.unfinished() > 0;
+        loop {
+            if self.running.is_none()
+                && let Some((trial, asker)) = self.waiting.pop_front()
+            {
+                let brief = Brief { known_echo: runner.has_seen_echo(), ..self.brief.clone() };
+                self.running = Some(Running {
+                    probe: Probe::start(brief, trial),
+                    asker,
+                    was_interrupted: false,
+                });
+            }
+            let Some(running) = &mut self.running else { return };
+            if !running.was_interrupted && (has_work || running.asker.poll_closed(cx).is_ready()) {
+                running.was_interrupted = true;
+                let why = if has_work { Interruption::Workflow } else { Interruption::Operator };
+                running.probe.give_way(why, device);
+                // An active probe that waits its turn was confirmed before this came.
+                self.waiting.retain(|(trial, _)| trial.is_none());
+            }
+            let Poll::Ready(report) = running.probe.poll(cx, device) else { return };
+            self.brief.first_call_id = running.probe.last_call_id() % (FIRST_CALL_ID / 2);
+            if let Some(done) = self.running.take() {
+                let _ = done.asker.send(report);
             }
         }
-    }
-
-    pub fn deadline(&self) -> Option<u64> {
-        self.running.as_ref().map(|(_, until)| *until)
     }
 }

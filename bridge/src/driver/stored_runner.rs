@@ -193,7 +193,7 @@ impl StoredRunner {
         }
     }
 
-    pub fn catalog(&self) -> &Catalog {
+    pub fn catalog(&self) -> &Arc<Catalog> {
         &self.recipe.catalog
     }
 

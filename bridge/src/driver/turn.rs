@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -11,8 +12,10 @@ use super::probing::Probing;
 use super::stored_runner::StoredRunner;
 use super::{Health, Observer, Status, Summary, now};
 use crate::cloud::{CloudLink, LinkEvent};
-use crate::contract::{DeviceLine, Receipt};
+use crate::contract::Receipt;
 use crate::device::{DeviceInput, DeviceLink, Heard};
+use crate::dialect::DeviceMessage;
+use crate::probe::Brief;
 use crate::runner::{CallId, FIRST_CALL_ID, Input, Now, Output, Turn};
 use crate::settings::Settings;
 
@@ -42,6 +45,7 @@ pub struct Driver {
     catch_up_until: Option<u64>,
     observer: Option<Box<dyn Observer>>,
     summary: Option<Summary>,
+    told_deadline: Option<u64>,
 }
 
 impl Driver {
@@ -52,15 +56,15 @@ impl Driver {
         observer: Option<Box<dyn Observer>>,
     ) -> Self {
         Self {
-            stored,
+            probing: Probing::new(Brief::new(&settings, stored.catalog().clone())),
             cloud: CloudLink::new(settings.cloud, settings.device_id.clone()),
-            device: DeviceLink::new(settings.device.clone()),
+            device: DeviceLink::new(settings.device, stored.catalog().clone()),
+            stored,
             is_stopping: false,
             device_id: settings.device_id,
             requests,
             inputs: Vec::new(),
             status_askers: Vec::new(),
-            probing: Probing::new(settings.device.call_timeout_ms),
             hand_overs: BTreeMap::new(),
             tickets: 0,
             id_offset: 0,
@@ -69,6 +73,7 @@ impl Driver {
             catch_up_until: None,
             observer,
             summary: None,
+            told_deadline: None,
         }
     }
 
@@ -81,7 +86,7 @@ impl Driver {
         let mut has_more = false;
         if !self.is_stopping {
             has_more |= self.take_cloud_input(cx, now);
-            has_more |= self.take_requests(cx, now);
+            has_more |= self.take_requests(cx);
             has_more |= self.take_device_input(cx, now);
         }
         if self.is_stopping {
@@ -93,6 +98,7 @@ impl Driver {
         while let Some(output) = outputs.next_if(Output::is_for_device) {
             self.carry_out(output);
         }
+        self.probing.poll(cx, &mut self.device, &self.stored.runner);
         if !self.device.write(cx, now.boot_ms) {
             self.inputs.push(Input::DeviceDisconnected);
         }
@@ -109,7 +115,6 @@ impl Driver {
             self.stored.runner.deadline(),
             self.stored.deadline(),
             self.cloud.deadline(),
-            self.probing.deadline(),
             self.catch_up_deadline().or(self.device.deadline()),
         ];
         deadlines.into_iter().flatten().min()
@@ -139,14 +144,14 @@ impl Driver {
         true
     }
 
-    fn take_requests(&mut self, cx: &mut Context, now: Now) -> bool {
+    fn take_requests(&mut self, cx: &mut Context) -> bool {
         for _ in 0..SHARE {
             let Poll::Ready(Some(request)) = self.requests.poll_recv(cx) else { return false };
             match request {
                 Request::Stop => self.is_stopping = true,
                 Request::NetworkChanged => self.cloud.reconnect(),
                 Request::Status(answer) => self.status_askers.push(answer),
-                Request::Probe(answer) => self.probing.ask(answer, &mut self.device, now.boot_ms),
+                Request::Probe(trial, answer) => self.probing.ask(trial, answer),
                 Request::HandOver(text, answer) => {
                     self.tickets += 1;
                     self.hand_overs.insert(self.tickets, answer);
@@ -154,6 +159,7 @@ impl Driver {
                 }
                 Request::DeviceConnected(task_manager, heard) => {
                     self.device.attach(task_manager, heard);
+                    self.probing.note_new_connection();
                     self.inputs.push(Input::DeviceConnected);
                 }
                 Request::DeviceUnavailable(reason) => {
@@ -188,24 +194,41 @@ impl Driver {
         }
         for _ in 0..SHARE {
             let Poll::Ready(input) = self.device.poll_input(cx, now.boot_ms) else { return false };
-            let runners_id =
-                |id: u64| id.checked_sub(self.id_offset).filter(|id| *id >= FIRST_CALL_ID);
             match input {
-                DeviceInput::Connected => self.inputs.push(Input::DeviceConnected),
-                DeviceInput::Disconnected => self.inputs.push(Input::DeviceDisconnected),
-                DeviceInput::Heard(Heard::Unreadable) => self.inputs.push(Input::DeviceUnreadable),
-                DeviceInput::Heard(Heard::ReplyLost(id)) => {
-                    self.inputs.extend(runners_id(id).map(|id| Input::ReplyLost(CallId(id))));
+                DeviceInput::Connected => {
+                    self.probing.note_new_connection();
+                    self.inputs.push(Input::DeviceConnected);
                 }
-                DeviceInput::Heard(Heard::Line(line)) => match line.id.map(runners_id) {
-                    Some(None) => self.probing.hear(line),
-                    id => {
-                        self.inputs.push(Input::DeviceLine(DeviceLine { id: id.flatten(), ..line }))
-                    }
-                },
+                DeviceInput::Disconnected => {
+                    self.probing.note_new_connection();
+                    self.inputs.push(Input::DeviceDisconnected);
+                }
+                DeviceInput::Heard(heard) => self.route(heard),
             }
         }
         true
+    }
+
+    /// A reply goes to whoever made its call, and all else to the runner and a probe alike.
+    fn route(&mut self, heard: Heard) {
+        let runners_id = |id: u64| id.checked_sub(self.id_offset).filter(|id| *id >= FIRST_CALL_ID);
+        let input = match heard {
+            Heard::ReplyLost(id) | Heard::Message(DeviceMessage::Reply { id, .. })
+                if id < FIRST_CALL_ID =>
+            {
+                return self.probing.hear(heard);
+            }
+            Heard::Unreadable => Some(Input::DeviceUnreadable),
+            Heard::ReplyLost(id) => runners_id(id).map(|id| Input::ReplyLost(CallId(id))),
+            Heard::Message(DeviceMessage::Reply { id, body }) => {
+                runners_id(id).map(|id| Input::Device(DeviceMessage::Reply { id, body }))
+            }
+            Heard::Message(message) => {
+                self.probing.overhear(&message);
+                Some(Input::Device(message))
+            }
+        };
+        self.inputs.extend(input);
     }
 
     fn introduce_new_runner(&mut self, now: Now) {
@@ -230,7 +253,7 @@ impl Driver {
             Output::Call(call) => {
                 let id = call.id.0 + self.id_offset;
                 self.highest_id = self.highest_id.max(id);
-                self.device.call(id, call.args, call.is_stop);
+                self.device.call(id, &call.args, call.is_stop);
             }
             Output::Commit(batch) => self.stored.commit(batch, &mut self.inputs),
             Output::Upstream(message) => self.cloud.send(message.text, message.fingerprint),
@@ -246,7 +269,6 @@ impl Driver {
     }
 
     fn tell_embedder(&mut self, now: Now) {
-        self.probing.report_if_done(self.stored.catalog(), now.boot_ms);
         for answer in mem::take(&mut self.status_askers) {
             let _ = answer.send(self.status());
         }
@@ -255,12 +277,19 @@ impl Driver {
         let summary = Summary {
             cloud_connected: self.cloud.is_connected(),
             device_connected: self.device.is_connected(),
-            busy: runner.is_busy(),
+            busy: runner.is_busy()
+                || runner.has_events_to_pass_on(self.cloud.is_connected())
+                || self.probing.is_running(),
             workflows: runner.unfinished(),
         };
         if self.summary.replace(summary) != Some(summary) {
             observer.changed(summary);
         }
+        let deadline = if summary.busy { None } else { self.deadline() };
+        if let Some(at) = deadline.filter(|at| self.told_deadline != Some(*at)) {
+            observer.wake_in(Duration::from_millis(at.saturating_sub(now.boot_ms)));
+        }
+        self.told_deadline = deadline;
     }
 
     fn status(&self) -> Status {

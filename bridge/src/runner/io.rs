@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Now;
 use super::model::CallId;
-use crate::contract::{CallArgs, DeviceLine, Receipt, Rejection};
+use crate::contract::{CallArgs, Receipt, Rejection};
+use crate::dialect::DeviceMessage;
 use crate::store::{Batch, StoreError};
 
 /// All that has happened since the last turn.
@@ -56,7 +57,7 @@ pub enum Input {
     /// DeviceAgent has gone, or could not be reached. Calls in flight will get no reply.
     DeviceDisconnected,
     /// A reply, an event or a context from DeviceAgent.
-    DeviceLine(DeviceLine),
+    Device(DeviceMessage),
     /// Something from DeviceAgent that could not be read. Time-outs and polls make up for it.
     DeviceUnreadable,
     /// A call broke in a way that leaves open whether it ran.
@@ -101,7 +102,7 @@ impl Output {
 pub struct Call {
     /// Its reply echoes this.
     pub id: CallId,
-    /// What to call.
+    /// What to call. [`Catalog::write_call`](crate::Catalog::write_call) puts it in DeviceAgent's words.
     pub args: CallArgs,
     /// It must not wait behind other calls.
     pub is_stop: bool,

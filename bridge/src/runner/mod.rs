@@ -92,6 +92,7 @@ impl CloudIntentWorkflowRunner {
             catalog,
             writes,
         };
+        env.device.echo = shared.heard.echo;
         // The commit that held these changes succeeded, so they are in force.
         for change in &changes {
             commands::apply(change, &mut workflows, &env);
@@ -140,12 +141,14 @@ impl CloudIntentWorkflowRunner {
             Input::Acks(fingerprints) => uplink.acknowledge(&fingerprints, env, storage),
             Input::HandOver { ticket, text } => self.take_message(&text, Some(ticket), storage),
             Input::DeviceConnected => {
-                updates::lose_device(workflows, env);
+                listener.lose_device(&mut Audience { workflows, commands, uplink, env });
                 env.device.connect(env.clock.now);
             }
-            Input::DeviceDisconnected => updates::lose_device(workflows, env),
-            Input::DeviceLine(line) => {
-                listener.take_line(line, &mut Audience { workflows, commands, uplink, env });
+            Input::DeviceDisconnected => {
+                listener.lose_device(&mut Audience { workflows, commands, uplink, env });
+            }
+            Input::Device(message) => {
+                listener.take_message(message, &mut Audience { workflows, commands, uplink, env });
             }
             Input::DeviceUnreadable => {
                 env.device.doubt_context(env.clock.now);
@@ -227,6 +230,7 @@ impl CloudIntentWorkflowRunner {
             env.writes.hurry();
         }
         env.device.list_tasks_if_due(now);
+        env.device.register_if_due(now);
         if self.context_poll_at().is_some_and(|at| at <= now) {
             self.env.device.ask_for_context(now);
         }
@@ -243,7 +247,7 @@ impl CloudIntentWorkflowRunner {
             clock_offset_ms: env.clock.offset_ms,
             written_at: env.clock.now,
             outbox: self.uplink.outbox.counts(),
-            heard: self.listener.take_heard(),
+            heard: self.listener.take_heard(env),
             state_lost: self.uplink.answers.has_untold_loss(),
         };
         self.records.save(
@@ -265,6 +269,7 @@ impl CloudIntentWorkflowRunner {
         let own = [
             (Timer::CallTimeout, env.device.calls.deadline()),
             (Timer::ListTasks, env.device.task_list_due_at()),
+            (Timer::Register, env.device.register_at()),
             (Timer::ContextPoll, self.context_poll_at()),
             (Timer::Commit, env.writes.deadline()),
             (Timer::Resend, self.uplink.outbox.resend_at()),
@@ -290,6 +295,13 @@ impl CloudIntentWorkflowRunner {
             .any(|workflow| !workflow.body().only_awaits_time && !workflow.rests_in_pause())
     }
 
+    /// Whether an event waits for a disk that works, or for a link that is up.
+    pub(crate) fn has_events_to_pass_on(&self, is_link_up: bool) -> bool {
+        let outbox = &self.uplink.outbox;
+        self.env.writes.error().is_none()
+            && (outbox.has_unstored() || (is_link_up && outbox.has_unsent()))
+    }
+
     /// Whether events arrive faster than a working disk takes them. Some would soon be dropped.
     pub(crate) fn is_behind(&self) -> bool {
         self.uplink.outbox.is_behind() && self.env.writes.error().is_none()
@@ -298,6 +310,11 @@ impl CloudIntentWorkflowRunner {
     /// How many workflows are unfinished.
     pub fn unfinished(&self) -> usize {
         self.workflows.unfinished().count()
+    }
+
+    /// Whether DeviceAgent echoes the bridge's ids, if a task has shown it.
+    pub(crate) fn has_seen_echo(&self) -> Option<bool> {
+        self.env.device.echo
     }
 
     /// What an operator sees.

@@ -1,7 +1,7 @@
 //! The token and the certificates, read from their files for each connection.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
@@ -50,9 +50,13 @@ pub fn authorization(settings: &CloudSettings) -> Result<Option<HeaderValue>, Se
 pub fn tls_config(settings: &CloudSettings) -> Result<ClientConfig, SettingsError> {
     let roots = match &settings.ca_file {
         Some(path) => own_roots(path)?,
-        None => system_roots(&SYSTEM_ROOTS.map(Path::new)).ok_or_else(|| {
-            SettingsError::new("cloud.ca_file", "is needed, as the system has no root certificates")
-        })?,
+        None => system_roots(&SYSTEM_ROOTS.map(Path::new), &disabled_roots_directory())
+            .ok_or_else(|| {
+                SettingsError::new(
+                    "cloud.ca_file",
+                    "is needed, as the system has no root certificates",
+                )
+            })?,
     };
     tls_config_with(roots, settings)
 }
@@ -99,11 +103,25 @@ fn own_roots(path: &Path) -> Result<RootCertStore, SettingsError> {
     Ok(roots)
 }
 
+/// Android marks a root as disabled with a file of the same name here, for each of its users.
+fn disabled_roots_directory() -> PathBuf {
+    const UIDS_PER_USER: u32 = 100_000;
+    format!(
+        "/data/misc/user/{}/cacerts-removed",
+        rustix::process::getuid().as_raw() / UIDS_PER_USER
+    )
+    .into()
+}
+
 /// Each place is a bundle, or a directory with a file for each root.
-fn system_roots(places: &[&Path]) -> Option<RootCertStore> {
+fn system_roots(places: &[&Path], disabled: &Path) -> Option<RootCertStore> {
     places.iter().find_map(|place| {
         let files = match fs::read_dir(place) {
-            Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+            Ok(entries) => {
+                let enabled =
+                    entries.flatten().filter(|entry| !disabled.join(entry.file_name()).exists());
+                enabled.map(|entry| entry.path()).collect()
+            }
             Err(_) => vec![place.to_path_buf()],
         };
         let mut roots = RootCertStore::empty();
@@ -120,13 +138,24 @@ mod tests {
 
     #[test]
     fn an_empty_android_directory_gives_way_to_the_next() {
-        let (apex, system) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let [apex, system, disabled] = [(); 3].map(|()| tempfile::tempdir().unwrap());
         // Android's files carry a readable dump after the PEM.
         let root =
             format!("{}Certificate:\n    Data:\n", include_str!("../../tests/data/root.pem"));
         fs::write(system.path().join("01419da9.0"), root).unwrap();
         fs::write(system.path().join("junk"), [0xff; 9]).unwrap();
-        assert!(system_roots(&[apex.path()]).is_none());
-        assert_eq!(system_roots(&[apex.path(), system.path()]).unwrap().len(), 1);
+        assert!(system_roots(&[apex.path()], disabled.path()).is_none());
+        assert_eq!(system_roots(&[apex.path(), system.path()], disabled.path()).unwrap().len(), 1);
+    }
+
+    #[test]
+    fn a_root_that_the_user_disabled_is_not_trusted() {
+        let [system, disabled] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        fs::write(system.path().join("01419da9.0"), include_str!("../../tests/data/root.pem"))
+            .unwrap();
+        fs::write(disabled.path().join("77777777.0"), "another").unwrap();
+        assert!(system_roots(&[system.path()], disabled.path()).is_some());
+        fs::write(disabled.path().join("01419da9.0"), "").unwrap();
+        assert!(system_roots(&[system.path()], disabled.path()).is_none());
     }
 }

@@ -125,9 +125,9 @@ impl Default for PolicySettings {
     }
 }
 
-/// The `[android]` table: which app is DeviceAgent.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// The `[android]` table: which app is DeviceAgent, and whether the robot may sleep.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct AndroidSettings {
     /// Its package.
     pub agent_package: Option<String>,
@@ -135,6 +135,22 @@ pub struct AndroidSettings {
     pub agent_service: Option<String>,
     /// The SHA-256 of its signing certificate.
     pub agent_cert_sha256: Option<String>,
+    /// DeviceAgent is the app that holds the bridge, and gives it an adapter.
+    pub in_process: bool,
+    /// Whether to keep the processor awake while nothing runs.
+    pub stay_awake: bool,
+}
+
+impl Default for AndroidSettings {
+    fn default() -> Self {
+        Self {
+            agent_package: None,
+            agent_service: None,
+            agent_cert_sha256: None,
+            in_process: false,
+            stay_awake: true,
+        }
+    }
 }
 
 /// Where the TaskManager is.

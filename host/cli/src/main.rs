@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod files;
 mod logging;
+mod probe;
 mod run;
 mod schema;
 
@@ -36,8 +37,8 @@ enum Command {
         after_help = "Examples:\n  a1-bridge scenario tests/scenarios\n  a1-bridge scenario my.toml --timeline"
     )]
     Scenario(a1_scenario::Args),
-    /// Report what a TaskManager supports, with reads only
-    Probe(run::ProbeArgs),
+    /// Report what a TaskManager supports: with reads only, or with --active by running tasks
+    Probe(probe::Args),
     /// List the capabilities that the cloud can ask for
     Catalog(catalog::Args),
     /// Print the JSON Schema of one direction of a protocol
@@ -93,7 +94,7 @@ fn execute(command: Command) -> anyhow::Result<bool> {
         Command::Run(args) => block_on(run::run(args)).map(|()| true),
         Command::Sim(args) => block_on(a1_console::fleet::run(args)).map(|()| true),
         Command::Scenario(args) => a1_scenario::run(args).map(|()| true),
-        Command::Probe(args) => block_on(run::probe(args)),
+        Command::Probe(args) => block_on(probe::run(args)),
         Command::Catalog(args) => catalog::run(&args).map(|()| true),
         Command::Schema(args) => schema::run(&args).map(|()| true),
         Command::Completions { shell } => {

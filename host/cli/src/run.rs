@@ -1,6 +1,5 @@
-//! `run` and `probe`, which take the bridge's settings.
+//! `run`: the bridge as a host process.
 
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use a1_bridge::{Bridge, Endpoint, Platform, Settings};
@@ -15,19 +14,6 @@ pub struct Args {
     /// The settings, in TOML
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
-}
-
-#[derive(clap::Args)]
-#[command(
-    after_help = "Exits with 1 if the bridge could not work with it.\n\nExample:\n  a1-bridge probe --config examples/bridge.toml"
-)]
-pub struct ProbeArgs {
-    /// The settings, in TOML
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -48,11 +34,4 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
     });
     Ok(tokio::spawn(bridge.run()).await?)
-}
-
-pub async fn probe(args: ProbeArgs) -> anyhow::Result<bool> {
-    let report = a1_bridge::probe(&Settings::load(&args.config)?).await?;
-    let text = if args.json { serde_json::to_string_pretty(&report)? } else { report.to_string() };
-    writeln!(stdout(), "{}", text.trim_end())?;
-    Ok(report.is_compatible())
 }

@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 
 use a1_bridge::contract::{
-    CallArgs, CloudMessage, DeviceInfo, DeviceLine, Plan, TaskList, TaskReport, Upstream,
+    CallArgs, CloudMessage, DeviceEvent, DeviceInfo, Fields, Plan, TaskReport, Upstream,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
 
@@ -49,6 +49,38 @@ struct CallLine {
     id: u64,
     #[serde(flatten)]
     call: CallArgs,
+}
+
+/// One line from DeviceAgent: a reply (`id` with `ok` or `error`), an `event` or a `context`.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct DeviceLine {
+    /// The call that this answers.
+    id: Option<u64>,
+    /// The call's answer.
+    ok: Option<serde_json::Value>,
+    /// The call was refused and did nothing.
+    error: Option<CallError>,
+    /// Something happened to a task.
+    event: Option<DeviceEvent>,
+    /// The planning context changed.
+    context: Option<Fields>,
+}
+
+/// A refusal.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct CallError {
+    reason_code: Option<String>,
+    reason_params: Option<Fields>,
+}
+
+/// The answer to `listTasks`.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct TaskList {
+    /// Running and recent tasks, other apps' included.
+    tasks: Vec<TaskReport>,
 }
 
 fn device_line() -> Schema {

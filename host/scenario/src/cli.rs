@@ -2,10 +2,12 @@
 
 use std::{io::Write, path::PathBuf};
 
-use anyhow::ensure;
+use a1_bridge::Catalog;
+use a1_sim::Dialect;
+use anyhow::{Context, ensure};
 use serde_json::json;
 
-use crate::load;
+use crate::{Stage, format::read_catalog, load};
 
 /// Run scenario files against the simulator, in virtual time
 #[derive(Debug, clap::Args)]
@@ -16,6 +18,12 @@ pub struct Args {
     /// Only the scenarios whose name contains this
     #[arg(long, value_name = "TEXT")]
     pub only: Option<String>,
+    /// Play all on this simulated DeviceAgent, and leave out those that need what it lacks
+    #[arg(long)]
+    pub dialect: Option<Dialect>,
+    /// A site catalog for all of them
+    #[arg(long, value_name = "FILE")]
+    pub catalog: Option<PathBuf>,
     /// Show the timeline of passing scenarios too
     #[arg(long)]
     pub timeline: bool,
@@ -33,10 +41,30 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     scenarios.retain(|scenario| args.only.as_ref().is_none_or(|text| scenario.name.contains(text)));
     ensure!(!scenarios.is_empty(), "no scenarios were found");
 
+    let stage = Stage {
+        dialect: args.dialect,
+        last_user_stop_ms: None,
+        catalog: args.catalog.as_deref().map(read_catalog).transpose()?,
+    };
+    if let Some((path, text)) = args.catalog.as_ref().zip(stage.catalog.as_ref()) {
+        Catalog::with_site(text).with_context(|| path.display().to_string())?;
+    }
+
     let mut out = std::io::stdout().lock();
+    let left_out: Vec<_> =
+        scenarios.extract_if(.., |it| it.obstacle_on(&stage).is_some()).collect();
+    for scenario in left_out.iter().filter(|_| !args.json) {
+        writeln!(
+            out,
+            "left    {}: {}",
+            scenario.name,
+            scenario.obstacle_on(&stage).unwrap_or_default()
+        )?;
+    }
+    ensure!(!scenarios.is_empty(), "each scenario needs what this DeviceAgent lacks");
     let mut failed = 0;
     for scenario in &scenarios {
-        let outcome = scenario.play();
+        let outcome = scenario.play_on(&stage);
         failed += usize::from(outcome.failure.is_some());
         if args.json {
             let report = json!({
@@ -54,7 +82,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     ensure!(failed == 0, "{failed} of {} scenarios failed", scenarios.len());
     if !args.json {
-        writeln!(out, "{0} of {0} scenarios passed against the simulator", scenarios.len())?;
+        let rest = if left_out.is_empty() {
+            String::new()
+        } else {
+            format!(", and {} were left out", left_out.len())
+        };
+        writeln!(out, "{0} of {0} scenarios passed against the simulator{rest}", scenarios.len())?;
     }
     Ok(())
 }

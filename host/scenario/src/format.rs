@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use a1_bridge::{contract::limits, runner::Config, settings::PolicySettings};
 use a1_sim::{Happening, Home};
 use anyhow::{Context, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::line::Pattern;
@@ -33,16 +33,33 @@ pub struct Scenario {
     /// The parts of the robot team's documents that this stands for.
     #[serde(default)]
     pub covers: Vec<String>,
+    /// What it cannot do without. It is left out on a DeviceAgent that lacks one.
+    #[serde(default)]
+    pub needs: Vec<Feature>,
     pub(crate) home: Option<Home>,
     home_file: Option<PathBuf>,
     #[serde(default)]
     policy: PolicySettings,
     /// The text of a site catalog.
     pub(crate) catalog: Option<String>,
+    catalog_file: Option<PathBuf>,
     /// Messages to the cloud that are not checked.
     #[serde(skip)]
     pub(crate) ignore: Vec<Pattern>,
     pub(crate) then: Vec<Beat>,
+}
+
+/// What only the first simulated DeviceAgent has.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feature {
+    Echo,
+    GetInfo,
+    Pushes,
+    Until,
+    LastUserStopMs,
+    /// Rooms that go by name, or any other of the assumed words.
+    AssumedWords,
 }
 
 /// What happens, in the order of these fields, and all that follows from it.
@@ -59,6 +76,16 @@ pub(crate) struct Beat {
     pub did: Vec<Pattern>,
     pub any_order: bool,
     pub state: Map<String, Value>,
+    pub sources: Instead,
+}
+
+/// What is expected instead on the second simulated DeviceAgent.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Instead {
+    pub upstream: Option<Vec<Pattern>>,
+    pub did: Option<Vec<Pattern>>,
+    pub any_order: Option<bool>,
 }
 
 /// Something that happens to the bridge.
@@ -133,6 +160,11 @@ pub fn load(path: &Path) -> anyhow::Result<Vec<Scenario>> {
 
 const FILE_BYTES: u64 = 8 * 1024 * 1024;
 
+pub(crate) fn read_catalog(path: &Path) -> anyhow::Result<String> {
+    a1_bridge::read_text_file(path, a1_bridge::FILE_BYTES)
+        .with_context(|| path.display().to_string())
+}
+
 fn load_file(path: &Path) -> anyhow::Result<Vec<Scenario>> {
     let mut file: File = toml::from_str(&a1_bridge::read_text_file(path, FILE_BYTES)?)?;
     for scenario in &mut file.scenario {
@@ -160,6 +192,11 @@ impl Scenario {
         if let Some(home_file) = &self.home_file {
             ensure!(self.home.is_none(), "give home or home_file, not both");
             self.home = Some(Home::load(&file.with_file_name("").join(home_file))?);
+        }
+        if let Some(catalog_file) = &self.catalog_file {
+            ensure!(self.catalog.is_none(), "give catalog or catalog_file, not both");
+            let path = file.with_file_name("").join(catalog_file);
+            self.catalog = Some(read_catalog(&path)?);
         }
         ensure!(
             self.policy.decision_timeout_ms.max(self.policy.resume_window_ms)

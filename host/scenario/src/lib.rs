@@ -10,5 +10,5 @@ mod play;
 mod world;
 
 pub use cli::{Args, run};
-pub use format::{Scenario, load};
-pub use play::{Direction, Message, Outcome};
+pub use format::{Feature, Scenario, load};
+pub use play::{Direction, Message, Outcome, Stage};

@@ -31,6 +31,7 @@ pub(crate) struct Pattern {
 #[derive(Clone, Debug)]
 enum Check {
     Equals(String),
+    EqualsIfThere(String),
     Contains(String),
     Absent,
 }
@@ -43,6 +44,8 @@ impl TryFrom<String> for Pattern {
         for word in text.split_whitespace() {
             if let Some(path) = word.strip_prefix('!') {
                 checks.push((path.to_owned(), Check::Absent));
+            } else if let Some((path, value)) = word.split_once("?=") {
+                checks.push((path.to_owned(), Check::EqualsIfThere(value.to_owned())));
             } else if let Some((path, value)) = word.split_once('=') {
                 checks.push((path.to_owned(), Check::Equals(value.to_owned())));
             } else if let Some((path, part)) = word.split_once('~') {
@@ -76,6 +79,7 @@ impl Pattern {
             let found = field(&line.fields, path).map(plain);
             let holds = match check {
                 Check::Equals(value) => found.as_ref() == Some(value),
+                Check::EqualsIfThere(value) => found.as_ref().is_none_or(|found| found == value),
                 Check::Contains(part) => found.as_ref().is_some_and(|text| text.contains(part)),
                 Check::Absent => found.is_none(),
             };

@@ -1,5 +1,6 @@
 //! Plays a scenario and judges what followed.
 
+use a1_sim::Dialect;
 use anyhow::{Context, bail};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -7,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     Scenario,
     format::Beat,
-    line::{Line, Order, first_difference},
+    line::{Line, Order, first_difference, plain},
     world::World,
 };
 
@@ -40,10 +41,39 @@ pub struct Outcome {
     pub messages: Vec<Message>,
 }
 
+/// What every scenario of a run is played on.
+#[derive(Debug, Default)]
+pub struct Stage {
+    /// In place of each scenario's own.
+    pub dialect: Option<Dialect>,
+    /// The text of a site catalog. A scenario's own is laid over it.
+    pub catalog: Option<String>,
+    /// In place of each scenario's own `agent.last_user_stop_ms`.
+    pub last_user_stop_ms: Option<bool>,
+}
+
 impl Scenario {
     pub fn play(&self) -> Outcome {
+        self.play_on(&Stage::default())
+    }
+
+    /// Why it cannot be played there, if it cannot.
+    pub fn obstacle_on(&self, stage: &Stage) -> Option<String> {
+        let own = self.home.as_ref().map(|home| home.agent.dialect).unwrap_or_default();
+        match (stage.dialect, &self.needs[..]) {
+            (Some(Dialect::Sources), [feature, ..]) => {
+                Some(format!("it needs {}", plain(&json!(feature))))
+            }
+            (Some(Dialect::Assumed), _) if own == Dialect::Sources => {
+                Some("it is for the sources dialect".to_owned())
+            }
+            _ => None,
+        }
+    }
+
+    pub fn play_on(&self, stage: &Stage) -> Outcome {
         let mut outcome = Outcome::default();
-        let played = World::new(self, &mut outcome).and_then(|mut world| {
+        let played = World::new(self, stage, &mut outcome).and_then(|mut world| {
             (1..).zip(&self.then).try_for_each(|(number, beat)| {
                 world.note("then", number);
                 play_beat(&mut world, beat, self).with_context(|| format!("then {number}"))
@@ -88,11 +118,16 @@ fn play_beat(world: &mut World, beat: &Beat, scenario: &Scenario) -> anyhow::Res
 
     let (mut upstream, did) = world.take_lines();
     upstream.retain(|line| scenario.is_about(line));
-    let order = |strict| if beat.any_order { Order::Any } else { strict };
-    if let Some(difference) = first_difference(&beat.did, &did, order(Order::Exact)) {
+    let instead = Some(&beat.sources).filter(|_| world.dialect == Dialect::Sources);
+    let expected_deeds = instead.and_then(|it| it.did.as_ref()).unwrap_or(&beat.did);
+    let expected_messages = instead.and_then(|it| it.upstream.as_ref()).unwrap_or(&beat.upstream);
+    let any_order = instead.and_then(|it| it.any_order).unwrap_or(beat.any_order);
+    let order = |strict| if any_order { Order::Any } else { strict };
+    if let Some(difference) = first_difference(expected_deeds, &did, order(Order::Exact)) {
         bail!("did: {difference}");
     }
-    if let Some(difference) = first_difference(&beat.upstream, &upstream, order(Order::WithinLanes))
+    if let Some(difference) =
+        first_difference(expected_messages, &upstream, order(Order::WithinLanes))
     {
         bail!("upstream: {difference}");
     }

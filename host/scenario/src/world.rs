@@ -3,16 +3,16 @@
 use std::{fmt::Display, sync::Arc};
 
 use a1_bridge::{
-    Catalog,
+    Catalog, DeviceMessage,
     runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn},
     store::{Batch, MemoryStorage, StoreError},
 };
-use a1_sim::{Happening, Simulator};
+use a1_sim::{Dialect, Happening, Simulator};
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    Direction, Message, Outcome, Scenario, cloud::Inbox, format::Mishap, line::Line, observe,
+    Direction, Message, Outcome, Scenario, Stage, cloud::Inbox, format::Mishap, line::Line, observe,
 };
 
 const WALL_START_MS: u64 = 1_785_400_000_000;
@@ -30,6 +30,7 @@ enum Disk {
 
 pub(crate) struct World<'a> {
     pub sim: Simulator,
+    pub dialect: Dialect,
     runner: Option<CloudIntentWorkflowRunner>,
     /// What the runner has yet to hear.
     inputs: Vec<Input>,
@@ -49,10 +50,19 @@ pub(crate) struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    pub fn new(scenario: &Scenario, outcome: &'a mut Outcome) -> anyhow::Result<Self> {
-        let home = scenario.home.clone().unwrap_or_default();
-        let site = scenario.catalog.as_deref().map(Catalog::with_site).transpose();
+    pub fn new(
+        scenario: &Scenario,
+        stage: &Stage,
+        outcome: &'a mut Outcome,
+    ) -> anyhow::Result<Self> {
+        let mut home = scenario.home.clone().unwrap_or_default();
+        home.agent.dialect = stage.dialect.unwrap_or(home.agent.dialect);
+        home.agent.last_user_stop_ms = stage.last_user_stop_ms.or(home.agent.last_user_stop_ms);
+        let sites: Vec<_> =
+            [&stage.catalog, &scenario.catalog].into_iter().flatten().map(String::as_str).collect();
+        let site = (!sites.is_empty()).then(|| Catalog::with_sites(&sites)).transpose();
         let mut world = Self {
+            dialect: home.agent.dialect,
             sim: Simulator::new(home, WALL_START_MS).context("home")?,
             runner: None,
             inputs: Vec::new(),
@@ -261,9 +271,10 @@ impl<'a> World<'a> {
         }
         while let Some(output) = self.sim.poll_output().filter(|_| self.runner.is_some()) {
             let text = output.to_line();
-            let line = serde_json::from_str(&text)
-                .with_context(|| format!("the bridge cannot read {text}"))?;
-            self.tell(Input::DeviceLine(line));
+            let message = DeviceMessage::from_line(json!(output));
+            self.tell(Input::Device(
+                message.with_context(|| format!("the bridge cannot read {text}"))?,
+            ));
             self.log(Direction::FromDevice, text);
         }
         Ok(())
@@ -278,7 +289,7 @@ impl<'a> World<'a> {
         for output in outputs {
             match output {
                 Output::Call(call) => {
-                    let mut line = json!(call.args);
+                    let mut line = json!(self.catalog.write_call(&call.args));
                     line["id"] = json!(call.id);
                     ensure!(
                         self.sim.is_connected(),

@@ -7,7 +7,8 @@ use std::{
 };
 
 use a1_bridge::contract::{Decoded, ReasonCode, decode, respelled};
-use a1_scenario::{Direction, Outcome, Scenario, load};
+use a1_scenario::{Direction, Feature, Outcome, Scenario, Stage, load};
+use a1_sim::Dialect;
 use serde_json::Value;
 
 static PLAYED: LazyLock<Vec<(Scenario, Outcome)>> = LazyLock::new(|| {
@@ -23,8 +24,13 @@ fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
+/// Of the scenarios in the assumed dialect, which is what the schemas describe.
 fn messages(direction: Direction) -> impl Iterator<Item = Value> {
-    let all = PLAYED.iter().flat_map(|(_, outcome)| &outcome.messages);
+    let assumed = Stage { dialect: Some(Dialect::Assumed), ..Stage::default() };
+    let all = PLAYED
+        .iter()
+        .filter(move |(scenario, _)| scenario.obstacle_on(&assumed).is_none())
+        .flat_map(|(_, outcome)| &outcome.messages);
     all.filter(move |message| message.direction == direction)
         .map(|message| message.text.parse().unwrap())
 }
@@ -53,6 +59,36 @@ fn every_scenario_passes() {
         failed.map(|(scenario, outcome)| scenario.report(outcome, true)).collect();
     assert!(reports.is_empty(), "\n{reports}");
     assert!(PLAYED.len() >= 60);
+}
+
+#[test]
+fn they_pass_on_the_second_device_agent_with_only_the_catalog_changed() {
+    let catalog =
+        std::fs::read_to_string(repository().join("examples/catalogs/sources.toml")).unwrap();
+    let bare = Stage {
+        dialect: Some(Dialect::Sources),
+        catalog: Some(catalog.clone()),
+        ..Stage::default()
+    };
+    // No bridge can see a press between two steps unless DeviceAgent tells of it.
+    let with_button =
+        Stage { last_user_stop_ms: Some(true), dialect: bare.dialect, catalog: Some(catalog) };
+    let mut reports = String::new();
+    for scenario in load(&repository().join("tests/scenarios")).unwrap() {
+        let stage = match scenario.needs[..] {
+            [] => &bare,
+            [Feature::LastUserStopMs] => &with_button,
+            _ => {
+                let file = scenario.file.file_name().unwrap().to_string_lossy();
+                let must_pass = ["walkthroughs", "device-scenarios", "stop"];
+                assert!(!must_pass.iter().any(|it| file.contains(it)), "{}", scenario.name);
+                continue;
+            }
+        };
+        let outcome = scenario.play_on(stage);
+        reports.extend(outcome.failure.is_some().then(|| scenario.report(&outcome, true)));
+    }
+    assert!(reports.is_empty(), "\n{reports}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Cause, Deed, Failure, Home, Point, Simulator, TaskRef, TaskState,
+    Cause, Deed, Event, EventName, Failure, Home, Point, Simulator, TaskRef, TaskState,
     home::STATION_NAME,
     task::{Ending, Key},
 };
@@ -242,7 +242,12 @@ impl Simulator {
                     self.run_for(phase, ms);
                 }
             }
-            Phase::Dock => self.run_for(phase, DOCKING_MS),
+            Phase::Dock => {
+                if self.home.agent.speaks_sources() {
+                    task.into_iter().for_each(|task| self.progress(task, Some("movement.arrived")));
+                }
+                self.run_for(phase, DOCKING_MS);
+            }
             Phase::Turn { degrees } => {
                 self.run_for(phase, u64::from(degrees.unsigned_abs()) * TURN_MS_PER_DEGREE);
             }
@@ -266,6 +271,7 @@ impl Simulator {
                 task.into_iter().for_each(|task| self.progress(task, Some(stage)));
             }
             Phase::Release(result) => {
+                job.under_way = true;
                 if let Some(task) = job.task.take() {
                     self.finish(task, Ending::Completed(result));
                 }
@@ -342,8 +348,26 @@ impl Simulator {
     pub(crate) fn drop_job(&mut self, cause: Cause) -> Option<Key> {
         self.halt();
         let job = self.body.job.take()?;
+        if self.home.agent.speaks_sources()
+            && job.activity == Activity::Cleaning
+            && job.task.is_none()
+        {
+            self.tell_of_cleanings_end(&job, cause);
+        }
         self.record(Deed::ActivityEnded { activity: job.activity, cause, task: job.by });
         job.task
+    }
+
+    /// With another event of the task that began it.
+    fn tell_of_cleanings_end(&mut self, job: &Job, cause: Cause) {
+        let outcome = match cause {
+            Cause::Finished => "finished",
+            Cause::Failed => "failed",
+            _ => "stopped",
+        };
+        let result = Some(json!({ "physicalCompletionObserved": true, "outcome": outcome }));
+        let event = Event::new(EventName::Progress, &job.by);
+        self.events.push(Event { stage: Some("cleaning.stopped"), result, ..event });
     }
 
     pub(crate) fn end_job(&mut self, ending: Ending, cause: Cause) {

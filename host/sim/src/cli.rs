@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::{
-    Happening, Home,
+    Dialect, Happening, Home,
     server::{Address, Server},
 };
 
@@ -29,6 +29,9 @@ pub struct Args {
     /// A home file, instead of the four default rooms
     #[arg(long, value_name = "FILE")]
     pub home: Option<PathBuf>,
+    /// Which DeviceAgent to simulate, whatever the home file says
+    #[arg(long)]
+    pub dialect: Option<Dialect>,
     /// Start with the way into this room blocked
     #[arg(long, value_name = "ROOM")]
     pub block: Vec<String>,
@@ -43,6 +46,7 @@ pub struct Args {
 /// Serves until the process is ended.
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
+    home.agent.dialect = args.dialect.unwrap_or(home.agent.dialect);
     home.battery_percent = args.battery.unwrap_or(home.battery_percent);
     home.at_start.extend(args.block.into_iter().map(|room| Happening::BlockPath { room }));
 

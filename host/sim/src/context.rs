@@ -101,7 +101,8 @@ struct TaskManager {
     busy: bool,
     running: usize,
     pending: usize,
-    last_user_stop_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_user_stop_ms: Option<Option<u64>>,
 }
 
 impl Simulator {
@@ -139,7 +140,11 @@ impl Simulator {
                 busy: running > 0,
                 running,
                 pending: queued.count(),
-                last_user_stop_ms: self.panel.last_user_stop_ms,
+                last_user_stop_ms: self
+                    .home
+                    .agent
+                    .tells_of_button()
+                    .then_some(self.panel.last_user_stop_ms),
             },
             settings: self.panel.settings.clone(),
             location,

@@ -126,6 +126,8 @@ pub enum Happening {
         #[serde(default = "yes")]
         on: bool,
     },
+    /// Events and contexts stop, while calls still work, until the listener is registered again.
+    DropListener {},
     RepeatEvents {
         #[serde(default = "yes")]
         on: bool,
@@ -169,6 +171,7 @@ pub(crate) struct Faults {
     pub ignore_cancels: bool,
     pub stops_fail: bool,
     pub lose_events: bool,
+    pub listener_dropped: bool,
     pub repeat_events: bool,
     pub replies_to_lose: u32,
     pub unresponsive: bool,
@@ -275,6 +278,7 @@ impl Simulator {
             IgnoreCancels { on } => self.faults.ignore_cancels = on,
             StopsFail { on } => self.faults.stops_fail = on,
             LoseEvents { on } => self.faults.lose_events = on,
+            DropListener {} => self.faults.listener_dropped = true,
             RepeatEvents { on } => self.faults.repeat_events = on,
             LoseReplies { count } => self.faults.replies_to_lose = count,
             Unresponsive { on } => self.faults.unresponsive = on,

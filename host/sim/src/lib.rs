@@ -19,6 +19,7 @@ mod sensors;
 pub mod server;
 mod simulator;
 mod snapshot;
+mod sources;
 mod task;
 mod wire;
 
@@ -26,7 +27,7 @@ pub use body::Activity;
 pub use cli::{Args, run};
 pub use context::Context;
 pub use happening::Happening;
-pub use home::{Corridor, Home, Options, Point, Rect, Room};
+pub use home::{Corridor, Dialect, Flaw, Home, Options, Point, Rect, Room};
 pub use journal::{Cause, Deed, Entry};
 pub use registry::method_names;
 pub use sensors::{SensorState, Source};

@@ -6,9 +6,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    Cause, Deed, Failure, Output, Owner, Simulator, TaskRef, TaskState, method_names,
+    Cause, Deed, Failure, Flaw, Output, Owner, Simulator, TaskRef, TaskState, method_names,
     native::StepRequest,
-    registry,
+    registry, sources,
     task::{Ending, Task, Work},
 };
 
@@ -63,13 +63,15 @@ impl Simulator {
             return;
         }
         let keys_before = self.keys_given;
-        let reply = match self.answer(call, args) {
+        let reply = match self.answer_in_dialect(call, args) {
             Ok(ok) => Output::Ok { id, ok },
             Err(error) => Output::Error { id, error },
         };
         // A direct task runs inside its call, so its events overtake the reply.
         let submitted = self.tasks.live.get(&(keys_before + 1));
-        if submitted.is_some_and(|task| matches!(task.work, Work::Method { queue: None, .. })) {
+        let is_direct =
+            submitted.is_some_and(|task| matches!(task.work, Work::Method { queue: None, .. }));
+        if is_direct || self.home.agent.speaks_sources() {
             self.settle();
         }
         if call.starts_with("submit") && self.faults.replies_to_lose > 0 {
@@ -78,6 +80,20 @@ impl Simulator {
             self.send(reply);
         }
         self.settle();
+    }
+
+    fn answer_in_dialect(&mut self, call: &str, args: &Value) -> Result<Value, Failure> {
+        if self.home.agent.speaks_sources() {
+            let args = sources::read_arguments(args, &self.home)?;
+            return Ok(sources::write_answer(call, self.answer(call, &args)?));
+        }
+        let mut ok = self.answer(call, args)?;
+        if self.home.agent.has(Flaw::NoEcho) {
+            sources::remove_echo(&mut ok);
+            let listed = ok.get_mut("tasks").and_then(Value::as_array_mut);
+            listed.into_iter().flatten().for_each(sources::remove_echo);
+        }
+        Ok(ok)
     }
 
     fn answer(&mut self, call: &str, args: &Value) -> Result<Value, Failure> {
@@ -111,8 +127,12 @@ impl Simulator {
             "getInfo" if self.home.agent.get_info => Ok(json!({
                 "instance_id": self.instance_id(),
                 "methods": method_names().filter(|name| self.has_method(name)).collect::<Vec<_>>(),
-                "idempotent_submit": self.home.agent.idempotent_submit,
+                "idempotent_submit": self.home.agent.idempotent_submit || self.home.agent.has(Flaw::FalseIdempotence),
             })),
+            "registerListener" => {
+                self.register_listener();
+                Ok(json!({}))
+            }
             _ => Err(Failure::new("UNSUPPORTED")),
         }
     }
@@ -142,7 +162,8 @@ impl Simulator {
         }
 
         self.tasks.ids_given += 1;
-        let task_id = format!("task_{}", self.tasks.ids_given);
+        let prefix = if self.home.agent.speaks_sources() { "" } else { "task_" };
+        let task_id = format!("{prefix}{}", self.tasks.ids_given);
         if let Some(request_id) = request_id {
             self.remember(request_id, task_id.clone());
         }
@@ -172,7 +193,11 @@ impl Simulator {
         self.record(Deed::CancelRequested { task });
         let live = self.tasks.roots().find(|(_, task)| task.name.task_id == task_id);
         if let Some((key, _)) = live.filter(|_| !self.faults.ignore_cancels) {
-            self.abort(key, Ending::Cancelled, Cause::Cancelled);
+            if self.home.agent.has(Flaw::EarlyCancelled) {
+                self.finish(key, Ending::Cancelled);
+            } else {
+                self.abort(key, Ending::Cancelled, Cause::Cancelled);
+            }
         }
         Ok(json!({}))
     }

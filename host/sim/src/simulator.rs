@@ -3,14 +3,16 @@
 use std::collections::VecDeque;
 
 use anyhow::Context as _;
+use serde_json::json;
 
 use crate::{
-    Deed, Entry, Event, Home, Output,
+    Deed, Entry, Event, Flaw, Home, Output,
     body::Body,
     context::Facts,
     happening::Faults,
     methods::{Panel, Schedules},
     sensors::{SAMPLE_EVERY_MS, Sensors},
+    sources,
     task::{Key, Tasks},
 };
 
@@ -67,6 +69,7 @@ impl Simulator {
     /// A robot on its station, whose wall clock reads `wall_ms`. Fails for an impossible home.
     pub fn new(mut home: Home, wall_ms: u64) -> anyhow::Result<Self> {
         home.check()?;
+        home.agent.settle();
         let at_start = std::mem::take(&mut home.at_start);
         let mut sim = Self {
             clock: Clock { now: 0, wall_at_zero: i64::try_from(wall_ms)?, speed: 1.0 },
@@ -139,8 +142,12 @@ impl Simulator {
     /// A peer has connected. A DeviceAgent that pushes its context sends it now.
     pub fn connect(&mut self) {
         self.connected = true;
-        self.pushed = None;
+        self.register_listener();
         self.settle();
+    }
+
+    pub(crate) fn register_listener(&mut self) {
+        (self.pushed, self.faults.listener_dropped) = (None, false);
     }
 
     /// The peer is gone: unread and later outputs are lost, and the robot carries on.
@@ -178,7 +185,7 @@ impl Simulator {
     pub(crate) fn settle(&mut self) {
         while self.step_body() || self.step_tasks() {}
 
-        if self.connected && self.home.agent.push_context {
+        if self.connected && self.home.agent.push_context && !self.faults.listener_dropped {
             let facts = Some(self.facts());
             if facts != self.pushed {
                 self.pushed = facts;
@@ -186,12 +193,26 @@ impl Simulator {
             }
         }
         for event in std::mem::take(&mut self.events) {
-            if self.faults.repeat_events && !self.faults.lose_events {
-                self.send(Output::Event { event: Box::new(event.clone()) });
+            if self.faults.lose_events || self.faults.listener_dropped {
+                continue;
             }
-            if !self.faults.lose_events {
-                self.send(Output::Event { event: Box::new(event) });
+            let output = self.word(event);
+            if self.faults.repeat_events {
+                self.send(output.clone());
             }
+            self.send(output);
+        }
+    }
+
+    fn word(&self, event: Event) -> Output {
+        if self.home.agent.speaks_sources() {
+            Output::OtherEvent { event: sources::write_event(&event) }
+        } else if self.home.agent.has(Flaw::NoEcho) {
+            let mut event = json!(event);
+            sources::remove_echo(&mut event);
+            Output::OtherEvent { event }
+        } else {
+            Output::Event { event: Box::new(event) }
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    Cause, Deed, Event, EventName, Failure, Simulator, TaskRef, TaskState, TaskView,
+    Cause, Deed, Event, EventName, Failure, Flaw, Simulator, TaskRef, TaskState, TaskView,
     action::Action, native::Workflow, registry::Queue,
 };
 
@@ -187,7 +187,10 @@ impl Simulator {
             return self.step_ended(parent, &task.name, ending);
         }
         let event = Event::new(name, &task.name);
-        self.events.push(Event { result: result.clone(), failure: failure.clone(), ..event });
+        let is_read = matches!(task.work, Work::Method { action: Action::Read(_), .. });
+        if !(is_read && self.home.agent.has(Flaw::SilentReads)) {
+            self.events.push(Event { result: result.clone(), failure: failure.clone(), ..event });
+        }
         self.tasks.ended.push_back(TaskView { task: task.name, state, result, failure });
         if self.tasks.ended.len() > self.home.agent.recent_tasks {
             self.tasks.ended.pop_front();

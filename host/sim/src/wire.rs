@@ -11,10 +11,24 @@ use crate::Context;
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum Output {
-    Ok { id: Value, ok: Value },
-    Error { id: Value, error: Failure },
-    Event { event: Box<Event> },
-    Context { context: Box<Context> },
+    Ok {
+        id: Value,
+        ok: Value,
+    },
+    Error {
+        id: Value,
+        error: Failure,
+    },
+    Event {
+        event: Box<Event>,
+    },
+    /// An event that is not in the assumed shape.
+    OtherEvent {
+        event: Value,
+    },
+    Context {
+        context: Box<Context>,
+    },
 }
 
 impl Output {

@@ -1,7 +1,7 @@
 //! From a seed to a scenario. Each has its own mix of faults, so that rare ones meet.
 
 use a1_bridge::runner::Config;
-use a1_sim::{Happening, Options, SensorState, Source};
+use a1_sim::{Dialect, Happening, Options, SensorState, Source};
 use fastrand::Rng;
 
 use crate::plans::{Planner, ROOMS};
@@ -19,7 +19,7 @@ pub fn pick<T: Copy>(rng: &mut Rng, options: &[T]) -> T {
 }
 
 impl Scenario {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, dialect: Dialect) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let workflows = rng.u32(2..9) as usize;
         let mut planner = Planner::new(rng);
@@ -40,10 +40,11 @@ impl Scenario {
             script.extend(undo.map(|it| (at + duration(rng), Cue::Robot(it))));
         }
         script.sort_by_key(|(at, _)| *at);
-        let agent = Options {
+        let mut agent = Options {
+            dialect,
             push_context: rng.bool(),
             get_info: chance(rng, 80),
-            idempotent_submit: chance(rng, 30),
+            idempotent_submit: chance(rng, 30) && dialect == Dialect::Assumed,
             freshness_metadata: chance(rng, 85),
             enforce_timeouts: rng.bool(),
             noise: chance(rng, 30),
@@ -68,6 +69,16 @@ impl Scenario {
         let has_wrong_clock =
             script.iter().any(|(_, cue)| matches!(cue, Cue::Robot(Happening::StepClock { .. })));
         let tells_time = has_wrong_clock || chance(rng, 70);
+        if chance(rng, 8) {
+            script.push((
+                pick(rng, &issued) + rng.u64(..8_000),
+                Cue::Robot(Happening::DropListener {}),
+            ));
+            script.sort_by_key(|(at, _)| *at);
+        }
+        if dialect == Dialect::Sources {
+            agent.last_user_stop_ms = Some(chance(rng, 25));
+        }
         Self { seed, agent, config, cloud_noise, device_noise, garbling, tells_time, script }
     }
 }

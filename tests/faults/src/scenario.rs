@@ -1,8 +1,10 @@
 //! One run's script. With its seed it decides everything, so it replays exactly.
 
-use a1_bridge::Mode;
+use std::sync::{Arc, LazyLock};
+
 use a1_bridge::runner::Config;
-use a1_sim::{Happening, Options};
+use a1_bridge::{Catalog, Mode};
+use a1_sim::{Dialect, Happening, Options};
 
 use crate::command::{Ask, Command};
 
@@ -64,6 +66,17 @@ pub enum Cue {
 }
 
 impl Scenario {
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        static SOURCES: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
+            Catalog::with_site(include_str!("../../../examples/catalogs/sources.toml"))
+                .expect("the example is sound")
+        });
+        match self.agent.dialect {
+            Dialect::Assumed => Catalog::builtin(),
+            Dialect::Sources => SOURCES.clone(),
+        }
+    }
+
     /// The scenarios that are one cue, step or kind of noise simpler.
     pub(crate) fn simpler(&self) -> Vec<Self> {
         let mut all = Vec::new();

@@ -5,6 +5,8 @@ use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::thread;
 use std::time::Duration;
 
+use a1_sim::Dialect;
+
 use crate::{Invariant, Scenario, Tally, Violation, run};
 
 /// A seed takes milliseconds. One that takes this long is in a loop inside the runner.
@@ -19,13 +21,14 @@ pub struct Failure {
 
 /// Runs seeds in order for as long as `goes_on` says, given the tally and the failures so far.
 pub fn search(
+    dialect: Dialect,
     seeds: Range<u64>,
     mut goes_on: impl FnMut(&Tally, &[Failure]) -> bool,
 ) -> (Tally, Vec<Failure>) {
     let (sender, outcomes) = sync_channel(256);
     let mut queue = seeds.clone();
     thread::spawn(move || {
-        queue.try_for_each(|seed| sender.send(run(&Scenario::new(seed), false)).ok())
+        queue.try_for_each(|seed| sender.send(run(&Scenario::new(seed, dialect), false)).ok())
     });
     let (mut tally, mut failures) = (Tally::default(), Vec::new());
     for seed in seeds {
@@ -52,8 +55,8 @@ pub fn search(
 }
 
 /// A seed's timeline. If it fails, that of the simplest scenario found that fails the same check.
-pub fn explain(seed: u64) -> String {
-    let mut scenario = Scenario::new(seed);
+pub fn explain(dialect: Dialect, seed: u64) -> String {
+    let mut scenario = Scenario::new(seed, dialect);
     let failed_check = |it: &Scenario| run(it, false).violation.map(|it| it.check);
     if let Some(check) = failed_check(&scenario) {
         while let Some(simpler) =

@@ -1,11 +1,9 @@
 //! What must hold for any input at all. Each function panics if it does not.
 
-use a1_bridge::contract::{
-    CallArgs, DeviceLine, Fields, ReasonCode, Receipt, ReceiptStatus, Upstream, limits,
-};
+use a1_bridge::contract::{CallArgs, Fields, ReasonCode, Receipt, ReceiptStatus, Upstream, limits};
 use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::MemoryStorage;
-use a1_bridge::{Catalog, parse_token};
+use a1_bridge::{Catalog, DeviceMessage, parse_token};
 use serde_json::{Value, json};
 
 /// A token in its most explicit spelling.
@@ -47,8 +45,8 @@ pub fn check_message(text: &str) {
                 assert!(calls.iter().all(|call| call.submission().is_none()));
             }
         }
-        if let Ok(line) = serde_json::from_str(line) {
-            bench.settle(vec![Input::DeviceLine(line)]);
+        if let Some(message) = line.parse().ok().and_then(DeviceMessage::from_line) {
+            bench.settle(vec![Input::Device(message)]);
         }
     }
     Bench::open(bench.storage);
@@ -92,12 +90,8 @@ impl Bench {
                 match output {
                     Output::Call(call) => {
                         let ok = json!({"task_id": call.id, "tasks": [], "battery": {"percent": 50}, "map": {"rooms": [{"id": 2, "name": "거실"}, {"id": 6, "name": "안방"}]}});
-                        let reply = DeviceLine {
-                            id: Some(call.id.0),
-                            ok: Some(ok),
-                            ..DeviceLine::default()
-                        };
-                        inputs.push(Input::DeviceLine(reply));
+                        let body = json!({"ok": ok});
+                        inputs.push(Input::Device(DeviceMessage::Reply { id: call.id.0, body }));
                         calls.push(call.args);
                     }
                     Output::Commit(batch) => {

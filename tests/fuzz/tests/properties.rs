@@ -194,10 +194,8 @@ fn a_message_past_the_limits_keeps_its_ids_for_the_receipt() {
 
 #[test]
 fn a_numeric_reason_does_not_hide_a_failure_and_free_text_is_no_code() {
-    let line =
-        r#"{"event": {"eventName": "FAILED", "task_id": 4, "reason_code": 17, "stage": {}}}"#;
-    let event =
-        serde_json::from_str::<a1_bridge::contract::DeviceLine>(line).unwrap().event.unwrap();
+    let event = r#"{"eventName": "FAILED", "task_id": 4, "reason_code": 17, "stage": {}}"#;
+    let event: a1_bridge::contract::DeviceEvent = serde_json::from_str(event).unwrap();
     assert_eq!(ReasonCode::from(event.reason_code.unwrap().as_str()).as_str(), "17");
     assert_eq!(ReasonCode::from("IOException: /data/user/0"), ReasonCode::DEVICE_ERROR);
 }

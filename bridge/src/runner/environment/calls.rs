@@ -22,6 +22,7 @@ pub enum Purpose {
     Queues,
     Context,
     Info,
+    Register,
 }
 
 /// In the order in which they are sent.
@@ -95,6 +96,18 @@ impl Calls {
             self.unsent.range((Priority::Ordinary, from)..(Priority::Background, CallId(0)));
         self.awaited.range(from..).any(|(_, call)| call.purpose == *purpose)
             || unsent.any(|(_, (_, unsent))| unsent == purpose)
+    }
+
+    /// The submissions before call `before` that await their replies.
+    pub fn awaited_submissions(&self, before: CallId) -> impl Iterator<Item = &TaskIds> {
+        self.awaited.range(..before).filter_map(|(_, call)| match &call.purpose {
+            Purpose::Submit(ids) => Some(ids),
+            _ => None,
+        })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.awaited.is_empty() && self.unsent.is_empty()
     }
 
     /// The submission may yet take effect.

@@ -1,6 +1,8 @@
 //! The connection to DeviceAgent, and what DeviceAgent has said of itself and of the robot.
 
 use super::calls::{Calls, Priority, Purpose};
+use super::listener::ListenerWatch;
+use super::unclaimed::UnclaimedTasks;
 use crate::context::Context;
 use crate::contract::{CallArgs, DeviceInfo};
 use crate::runner::model::CallId;
@@ -11,6 +13,10 @@ const CURRENT_MS: u64 = 50;
 
 pub struct Device {
     pub calls: Calls,
+    pub listener: ListenerWatch,
+    pub unclaimed: UnclaimedTasks,
+    /// Whether DeviceAgent echoes request ids, once that has been seen. It is stored.
+    pub echo: Option<bool>,
     connection: Connection,
     /// The latest answer to `getInfo`, kept while DeviceAgent is away.
     info: DeviceInfo,
@@ -49,6 +55,9 @@ impl Device {
     pub fn new(first_call: CallId, call_timeout_ms: u64) -> Self {
         Self {
             calls: Calls::new(first_call, call_timeout_ms),
+            listener: ListenerWatch::default(),
+            unclaimed: UnclaimedTasks::default(),
+            echo: None,
             connection: Connection::Untried,
             info: DeviceInfo::default(),
             context: Context::default(),
@@ -74,6 +83,8 @@ impl Device {
     pub fn disconnect(&mut self) {
         self.connection = Connection::Away;
         self.calls.forget_all();
+        self.listener = ListenerWatch::default();
+        self.unclaimed = UnclaimedTasks::default();
         self.context.orphan();
     }
 
@@ -114,6 +125,30 @@ impl Device {
         }
     }
 
+    pub fn echoes_ids(&self) -> bool {
+        self.echo == Some(true)
+    }
+
+    /// Lost tasks are looked for in a list, so what a list or a status shows outweighs an event.
+    pub fn note_echo(&mut self, has_echoed: bool, is_status: bool) {
+        if is_status || self.echo.is_none() {
+            self.echo = Some(has_echoed);
+        }
+    }
+
+    /// A socket registers by connecting anew, which would lose the replies that are on their way.
+    pub fn register_at(&self) -> Option<BootMs> {
+        self.listener.register_at().filter(|_| self.calls.is_idle())
+    }
+
+    pub fn register_if_due(&mut self, now: BootMs) {
+        if self.register_at().is_some_and(|at| at <= now) {
+            log::warn!("DeviceAgent's events seem lost, so the listener is registered again");
+            self.listener.begin_registering();
+            self.ask(CallArgs::RegisterListener {}, Purpose::Register);
+        }
+    }
+
     pub fn context(&self) -> &Context {
         &self.context
     }
@@ -135,19 +170,18 @@ impl Device {
 
     /// Whether the context is as new as the answer to call `from` would be.
     pub fn has_context(&self, from: CallId) -> bool {
-        self.pushes_context() || self.is_context_newer_than(from)
-    }
-
-    /// The same, and it has only just come. The stop button may have been pressed since an older one.
-    pub fn has_current_context(&self, from: CallId, now: BootMs) -> bool {
-        self.pushes_context() || (self.has_context(from) && now <= self.context_at + CURRENT_MS)
-    }
-
-    pub fn is_context_newer_than(&self, call: CallId) -> bool {
         match self.feed() {
             ContextFeed::NoneYet => false,
-            ContextFeed::Polled { before } | ContextFeed::Pushed { before } => call < before,
+            ContextFeed::Polled { before } | ContextFeed::Pushed { before } => from < before,
         }
+    }
+
+    /// Whether the context is good to start on, since the stop button may have been pressed after
+    /// an older one. Pushes count only while the listener is known to work.
+    pub fn has_current_context(&self, from: Option<CallId>, now: BootMs) -> bool {
+        let has_just_come =
+            from.is_some_and(|from| self.has_context(from)) && now <= self.context_at + CURRENT_MS;
+        has_just_come || (self.pushes_context() && self.listener.has_just_spoken(now))
     }
 
     /// When the context was last asked for, if it comes only when it is asked for.
@@ -162,7 +196,6 @@ impl Device {
         }
     }
 
-    /// Asks even if DeviceAgent pushes it.
     pub fn ask_for_context(&mut self, now: BootMs) {
         if let Connection::Open(session) = &mut self.connection {
             session.context_asked_at = now;
@@ -199,13 +232,22 @@ impl Device {
     /// `answers` is absent for a push. `context` is absent if the call failed.
     pub fn set_context(&mut self, context: Option<Context>, answers: Option<CallId>, now: BootMs) {
         self.context_at = now;
+        let has_missed_a_push = answers.is_some()
+            && self.pushes_context()
+            && context.as_ref().is_some_and(|polled| !polled.has_same_values(&self.context));
+        if has_missed_a_push {
+            self.listener.doubt(now);
+        }
         match context {
             Some(context) => (self.context, self.has_given_context) = (context, true),
+            None if self.pushes_context() => {}
             None => self.context.orphan(),
         }
         let feed = match answers {
             None => ContextFeed::Pushed { before: self.calls.next_id() },
-            Some(call) if self.pushes_context() => ContextFeed::Pushed { before: call.next() },
+            Some(call) if self.pushes_context() && !has_missed_a_push => {
+                ContextFeed::Pushed { before: call.next() }
+            }
             Some(call) => ContextFeed::Polled { before: call.next() },
         };
         if let Connection::Open(session) = &mut self.connection {

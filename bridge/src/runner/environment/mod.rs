@@ -3,6 +3,8 @@
 mod calls;
 mod clock;
 mod device;
+mod listener;
+mod unclaimed;
 mod writes;
 
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use std::sync::Arc;
 pub use calls::{Priority, Purpose};
 pub use clock::Clock;
 pub use device::Device;
+pub use unclaimed::UnclaimedTask;
 pub use writes::{Urgency, WriteBuffer};
 
 use super::Config;

@@ -4,8 +4,8 @@ use std::slice;
 use std::sync::Arc;
 
 use super::{
-    CallId, Helper, HelperPhase, Preparation, Remains, Role, Run, RunStatus, StepOutcome,
-    StepPhase, Stop, Suspension, Task, TaskSlot, Wait,
+    CallId, ContactState, Helper, HelperPhase, Preparation, Remains, Role, Run, RunStatus,
+    StepOutcome, StepPhase, Stop, Suspension, Task, TaskSlot, Wait,
 };
 use crate::admission::{Speaker, StepSpec};
 use crate::contract::StepState;
@@ -196,6 +196,12 @@ impl Step {
 
     pub fn live_run(&self) -> Option<&Run> {
         self.run().filter(|run| run.is_live())
+    }
+
+    /// Its task is over, and it waits for the end of the activity that the task began.
+    pub fn is_outlived(&self) -> bool {
+        self.live_run()
+            .is_some_and(|run| matches!(run.task.contact.state, ContactState::Outlived { .. }))
     }
 
     /// DeviceAgent's id of the step's task, for its events.

@@ -45,6 +45,8 @@ pub enum ContactState {
     Calling,
     /// Heard of on this connection, so its `task_id` is safe to use.
     Known { poll: Poll, cancelled_at: Option<BootMs> },
+    /// It is over, and its step waits for the end of the activity that it began.
+    Outlived { seen_ended_at: Option<BootMs> },
     /// To be looked for with `listTasks`. Every task is like this after a restart.
     #[default]
     Lost,
@@ -86,7 +88,7 @@ impl Task {
 
 impl Contact {
     pub fn is_known(&self) -> bool {
-        matches!(self.state, ContactState::Known { .. })
+        matches!(self.state, ContactState::Known { .. } | ContactState::Outlived { .. })
     }
 
     pub fn is_missing(&self) -> bool {
@@ -98,7 +100,7 @@ impl Contact {
         self.fresh_from = next_call;
     }
 
-    /// `None` unless the task is known.
+    /// `None` unless the task is known and can be asked after.
     pub fn poll(&self) -> Option<Poll> {
         match self.state {
             ContactState::Known { poll, .. } => Some(poll),

@@ -14,7 +14,7 @@ pub enum Timer {
     HelperTimeout,
     /// A task is asked after, in case its event was lost.
     StatusPoll,
-    /// A DeviceAgent that pushes no context is asked for one.
+    /// The context is asked for, in case a push was lost or none is ever sent.
     ContextPoll,
     /// A cancel has not been confirmed, so the stop method follows.
     StopMethod,
@@ -24,6 +24,10 @@ pub enum Timer {
     LateSubmission,
     CallTimeout,
     ListTasks,
+    /// A listener that seems lost is registered again.
+    Register,
+    /// An activity has ended, and the event that says how may yet come.
+    LateEvent,
     Commit,
     Resend,
     /// `hello` stops waiting for DeviceAgent.

@@ -100,7 +100,12 @@ pub fn load(storage: &dyn Storage, catalog: &Catalog) -> Result<Saved, StoreErro
                 next_position: meta.next_event,
                 unacknowledged: meta.unacknowledged,
             },
-            heard: Heard { signals: signals_from_record(meta.signals), button, stop_tasks },
+            heard: Heard {
+                signals: signals_from_record(meta.signals),
+                button,
+                stop_tasks,
+                echo: meta.echoes_ids,
+            },
             state_lost: meta.state_lost,
         },
         records: Records {
@@ -125,7 +130,7 @@ impl Records {
             workflows::save_live(workflow, &mut self.capabilities, writes);
         }
         self.obsolete.drain(..).for_each(|key| writes.delete(key));
-        let Heard { signals, button, stop_tasks } = shared.heard;
+        let Heard { signals, button, stop_tasks, echo } = shared.heard;
         if let Some(stop_tasks) = stop_tasks {
             writes.put(STOP_TASKS.to_vec(), encode(&stop_tasks));
         }
@@ -140,6 +145,7 @@ impl Records {
             body_command: all.body_command.map(|command| (command.issued_at.0, command.came_at.0)),
             last_user_stop: button.and_then(|button| button.last_press).map(|at| at.0),
             button_read_at: button.map(|button| (button.read_at.0, button.wall_then.0)),
+            echoes_ids: echo,
             early_pauses: all
                 .early_pauses
                 .iter()

@@ -27,6 +27,8 @@ pub struct MetaRecord {
     pub last_user_stop: Option<u64>,
     /// New in format 2: when the button was last read, by the boot clock and by the wall clock.
     pub button_read_at: Option<(u64, u64)>,
+    /// New in format 2: whether DeviceAgent echoes request ids, once that has been seen.
+    pub echoes_ids: Option<bool>,
     /// New in format 2: a workflow's id, and the pause's `issued_at_ms`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub early_pauses: Vec<(String, u64)>,

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::contract::{DeviceLine, StepState, WorkflowStatus};
+use crate::DeviceMessage;
+use crate::contract::{StepState, WorkflowStatus};
 use crate::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use crate::store::{Batch, MemoryStorage};
 
@@ -193,10 +194,9 @@ impl Rig {
                     }
                     Output::Call(call) => {
                         let ok = json!({"task_id": "t", "state": "RUNNING", "tasks": self.tasks});
-                        inputs.push(Input::DeviceLine(DeviceLine {
-                            id: Some(call.id.0),
-                            ok: Some(ok),
-                            ..DeviceLine::default()
+                        inputs.push(Input::Device(DeviceMessage::Reply {
+                            id: call.id.0,
+                            body: json!({"ok": ok}),
                         }));
                     }
                     _ => {}
@@ -272,7 +272,7 @@ fn a_step_keeps_the_capability_that_it_was_admitted_with() {
     rig.wait(60_000);
     assert_eq!(rig.runner.overview().workflows[0].steps[0].state, StepState::Running);
     task["eventName"] = json!("COMPLETED");
-    rig.feed(vec![Input::DeviceLine(serde_json::from_value(json!({"event": task})).unwrap())]);
+    rig.feed(vec![Input::Device(DeviceMessage::Event(task))]);
     let [second] = rig.submissions()[..] else { panic!("{:?}", rig.submissions()) };
     assert_eq!(
         (second.task_method.as_deref(), second.timeout_ms),

@@ -12,6 +12,9 @@ use crate::runner::rules::{hold, start};
 use crate::runner::{rules, transitions};
 use crate::time::BootMs;
 
+/// When a task is first asked after, if no event at all has come since it was sent.
+const FIRST_POLL_MS: u64 = 2_000;
+
 pub fn has_something_to_follow(step: &Step) -> bool {
     match &step.phase {
         StepPhase::Waiting(_) | StepPhase::Blocked { .. } => false,
@@ -107,6 +110,10 @@ fn next_poll_at(step: &Step, slot: TaskSlot, task: &Task, env: &Environment) -> 
         slot != TaskSlot::Own && task.contact.polled_at < task.sent_at + config.call_timeout_ms;
     let interval_ms = if step.is_stopping() || is_new_helper {
         config.status_poll_ms.min(config.call_timeout_ms.div_ceil(2))
+    } else if step.spec.run_at.is_none() && env.device.listener.is_silent_since(task.sent_at) {
+        // The listener may be lost. A DeviceAgent that is merely quiet is asked less and less often.
+        let waited_ms = task.contact.polled_at.since(task.sent_at);
+        waited_ms.max(FIRST_POLL_MS).min(config.status_poll_ms)
     } else {
         config.status_poll_ms
     };
@@ -148,6 +155,29 @@ fn watch_task(workflow: &mut Workflow, id: StepId, env: &Environment) {
         }
         (_, RunStatus::Paused) if !workflow.is_paused() => {
             give_up_after(workflow, id, history.changed_at, env);
+        }
+        // The activity is over, and only its event can say that it did its work.
+        (ContactState::Outlived { seen_ended_at: Some(at) }, _) => {
+            let given_up_at = at + env.config.call_timeout_ms;
+            if env.clock.now < given_up_at {
+                workflow.set_timer(Timer::LateEvent, given_up_at);
+            } else if let Some(contact) = workflow.contact_mut(id, TaskSlot::Own) {
+                contact.state = ContactState::Missing;
+                workflow.touch();
+            }
+        }
+        (ContactState::Outlived { .. }, RunStatus::Running) => {
+            let deadline = (history.changed_at + timeout_ms).earlier_by(history.ran_ms);
+            if env.clock.now < deadline {
+                workflow.set_timer(Timer::StepTimeout, deadline);
+            } else {
+                transitions::step::request_stop(
+                    workflow,
+                    id,
+                    AfterStop::Fail(Reason::Timeout),
+                    env.clock.now,
+                );
+            }
         }
         (ContactState::Known { .. }, RunStatus::Running) => {
             let deadline = (history.changed_at + timeout_ms).earlier_by(history.ran_ms);

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::submit;
-use crate::admission::Op;
 use crate::catalog::Capability;
-use crate::contract::Submission;
+use crate::contract::{Fields, Submission};
 use crate::runner::environment::{Environment, Priority, Urgency};
 use crate::runner::model::{
     Attention, Helper, HelperPhase, Intent, Reason, RequestKind, Role, StepId, Task, Timer,
@@ -107,7 +106,7 @@ fn send(
     let submission = Submission {
         cloud_step_id: format!("{}#{}", workflow[id].spec.id, capability.device_method),
         task_method: Some(capability.device_method.clone()),
-        params: Some(Op::bare(capability).device_params(None)),
+        params: Some(capability.device_params(&Fields::new(), None)),
         timeout_ms: capability.timeout_ms,
         ..Submission::default()
     };

@@ -106,7 +106,10 @@ fn pass_gates(
             workflow.set_context_from(id, None);
         }
         Gate::NeedsContext => {
-            prepare(workflow, id, env);
+            // An intent is kept. On a slow disk, a new one would never be stored in time either.
+            if !matches!(workflow[id].phase, StepPhase::Intended { .. }) {
+                prepare(workflow, id, env);
+            }
             let awaited = workflow[id].context_from().filter(|from| !env.device.has_context(*from));
             let from = awaited.unwrap_or(env.device.calls.next_id());
             ask_for_context(workflow, id, from, env);

@@ -3,11 +3,11 @@
 
 use super::follow::task_ids;
 use super::helper::{self, HelperProgress};
-use crate::contract::{CallArgs, Fields, StepState};
+use crate::contract::{CallArgs, Fields, StepState, TaskIds};
 use crate::runner::environment::{Environment, Priority, Purpose};
 use crate::runner::model::{
-    Attention, ContactState, Remains, Role, RunStatus, StepEvent, StepId, StepPhase, Suspension,
-    TaskSlot, Timer, Wait, Workflow,
+    Attention, ContactState, Remains, Role, RunStatus, Step, StepEvent, StepId, StepPhase,
+    Suspension, TaskSlot, Timer, Wait, Workflow,
 };
 use crate::runner::rules::stop::{self, StopMethods, Verdict};
 use crate::runner::transitions;
@@ -22,8 +22,10 @@ pub fn cancel_queued_tasks(workflow: &mut Workflow, env: &mut Environment) {
 pub fn drive(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
     workflow.ask_attention(Attention::OnAnyChange);
     withdraw_unsent(workflow, id, env);
+    account_for_outlived_task(workflow, id, env);
     account_for_missing_task(workflow, id, env);
     cancel_task(workflow, id, env);
+    cancel_lookalikes(workflow, id, env);
     let methods = run_stop_methods(workflow, id, env);
     let step = &workflow[id];
     let Some(stop) = step.stop() else { return };
@@ -54,6 +56,19 @@ fn withdraw_unsent(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
     }
 }
 
+/// There is no task left to cancel, so its activity's stop method is due at once.
+fn account_for_outlived_task(workflow: &mut Workflow, id: StepId, env: &Environment) {
+    let step = &workflow[id];
+    let Some(ContactState::Outlived { seen_ended_at }) =
+        step.live_run().map(|run| run.task.contact.state)
+    else {
+        return;
+    };
+    let running = step.spec.activities().filter(|_| seen_ended_at.is_none()).cloned().collect();
+    transitions::activity::leave_running(workflow, id, running, env);
+    transitions::step::set_status(workflow, id, RunStatus::Ended, Fields::new(), env.clock.now);
+}
+
 /// A task that is not on the robot has stopped, unless its submission may still arrive.
 fn account_for_missing_task(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
     let (step, now) = (&workflow[id], env.clock.now);
@@ -65,6 +80,9 @@ fn account_for_missing_task(workflow: &mut Workflow, id: StepId, env: &mut Envir
     if stop::task_in_doubt(step, env).is_none() {
         transitions::activity::assume_left_running(workflow, id, env);
         transitions::step::set_status(workflow, id, RunStatus::Ended, Fields::new(), now);
+    } else if stop::lookalikes(step, env).next().is_some() {
+        // The next list shows whether they have ended, in case their events are lost.
+        env.device.want_task_list(now + env.config.call_timeout_ms.div_ceil(2));
     } else if now < arrives_by {
         workflow.set_timer(Timer::LateSubmission, arrives_by);
     } else if let Some(contact) = workflow.contact_mut(id, TaskSlot::Own) {
@@ -80,10 +98,7 @@ fn cancel_task(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
     let Some((task_id, run)) = stop::task_to_cancel(step, env).cloned().zip(step.run()) else {
         return;
     };
-    let args = match step.spec.natives() {
-        [] => CallArgs::CancelTask { task_id },
-        _ => CallArgs::CancelWorkflow { task_id },
-    };
+    let args = cancel_call(step, task_id);
     let purpose = Purpose::Cancel(task_ids(workflow, step, TaskSlot::Own, &run.task));
     let may_move = step.spec.needs_body() && !stop::is_before_its_time(step, env);
     env.device.calls.make(args, purpose, if may_move { Priority::Stop } else { Priority::Cancel });
@@ -91,6 +106,28 @@ fn cancel_task(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
         && let ContactState::Known { cancelled_at, .. } = &mut contact.state
     {
         *cancelled_at = Some(now);
+    }
+}
+
+fn cancel_lookalikes(workflow: &Workflow, id: StepId, env: &mut Environment) {
+    let (step, now) = (&workflow[id], env.clock.now);
+    let patience_ms = env.config.call_timeout_ms.div_ceil(2);
+    let due = stop::lookalikes(step, env)
+        .filter(|task| task.cancelled_at.is_none_or(|at| at + patience_ms <= now));
+    for task_id in due.map(|task| task.task_id.clone()).collect::<Vec<_>>() {
+        env.device.unclaimed.note_cancelled(&task_id, now);
+        env.device.calls.make(
+            cancel_call(step, task_id),
+            Purpose::Cancel(TaskIds::default()),
+            Priority::Stop,
+        );
+    }
+}
+
+fn cancel_call(step: &Step, task_id: String) -> CallArgs {
+    match step.spec.natives() {
+        [] => CallArgs::CancelTask { task_id },
+        _ => CallArgs::CancelWorkflow { task_id },
     }
 }
 

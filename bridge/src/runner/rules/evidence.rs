@@ -10,7 +10,7 @@ use crate::events::Projection;
 use crate::runner::environment::Environment;
 use crate::runner::model::{
     AfterStop, CallId, Cause, ExpectedStop, LeftRunning, Reason, Role, Run, RunStatus, Step,
-    StepPhase, Task, Workflow, Workflows,
+    StepPhase, Task, TaskSlot, Workflow, Workflows,
 };
 use crate::time::BootMs;
 
@@ -26,6 +26,7 @@ pub fn status_after(step: &Step, before: &RunStatus, update: &TaskUpdate) -> Run
             (None, RunStatus::Blocked(_)) => before.clone(),
             (code, _) => RunStatus::Blocked(Reason::from_device(code.as_ref())),
         },
+        (TaskNews::Outlived, _) if *before != RunStatus::Paused => RunStatus::Running,
         _ if has_begun => before.clone(),
         (TaskNews::Progress(_), _) => RunStatus::Running,
         (_, TaskState::Queued | TaskState::Scheduled) => RunStatus::Queued,
@@ -151,6 +152,16 @@ pub fn check_result(
     if awaited_end && result.has_outcome(&outcomes.started) {
         return Err(mismatch("outcome"));
     }
+    let proving = &capability.wording.outcomes;
+    let is_explained =
+        result.has_outcome(&outcomes.stopped) || result.has_outcome(&outcomes.started);
+    if !proving.is_empty()
+        && result.outcome().is_some()
+        && !result.has_outcome(proving)
+        && !(is_explained && capability.activity.is_some())
+    {
+        return Err(mismatch("outcome"));
+    }
     let is_physical =
         capability.evidence == Evidence::Reported && (awaited_end || capability.stops.is_some());
     if is_physical && result.was_physically_observed() == Some(false) {
@@ -274,6 +285,62 @@ pub fn left_running_at_end(
     }
 }
 
+pub struct ActivityEnd {
+    /// Absent if it finished its work.
+    pub reason: Option<Reason>,
+}
+
+/// What a later event of a completed step's task says of the activity that it left running.
+pub fn activity_end(
+    step: &Step,
+    activity: &String,
+    update: &TaskUpdate,
+    all: &Workflows,
+    env: &Environment,
+) -> Option<ActivityEnd> {
+    let (outcomes, result) = (env.catalog.outcomes(), &update.result);
+    let tells_of_end = step.spec.capabilities().any(|it| it.wording.tells_of_activitys_end());
+    let why_stopped = || {
+        let mut steps = all.live.iter().flat_map(Workflow::steps);
+        let is_replaced = steps.any(|(_, other)| {
+            other.live_run().is_some() && other.spec.needs_body() && !other.awaits_its_time()
+        });
+        why_ended(activity, all).unwrap_or(if is_replaced {
+            Reason::Superseded
+        } else {
+            Reason::CancelledOnDevice
+        })
+    };
+    let reason = match update.news {
+        TaskNews::Became(TaskState::Failed) => {
+            Some(Reason::from_device(update.reason_code.as_ref()))
+        }
+        TaskNews::Became(TaskState::Cancelled) if tells_of_end => Some(why_stopped()),
+        TaskNews::Became(TaskState::Cancelled) => Some(Reason::CancelledOnDevice),
+        TaskNews::Became(TaskState::Completed) if tells_of_end => match () {
+            () if result.has_outcome(&outcomes.started) => return None,
+            () if result.has_outcome(&outcomes.stopped) => Some(why_stopped()),
+            () if result.has_outcome(&outcomes.failed) => {
+                Some(Reason::from_device(update.reason_code.as_ref()))
+            }
+            () => None,
+        },
+        _ => return None,
+    };
+    Some(ActivityEnd { reason })
+}
+
+/// Whether a poll shows something that an event should have told.
+pub fn was_left_untold(step: &Step, slot: TaskSlot, news: &TaskNews, env: &Environment) -> bool {
+    let awaits_start =
+        slot == TaskSlot::Own && step.run().is_some_and(|run| !run.status.has_begun());
+    match news {
+        TaskNews::Status(TaskState::Running) => awaits_start && env.device.listener.tells_of_starts,
+        TaskNews::Status(state) => state.is_final(),
+        _ => false,
+    }
+}
+
 /// Why an activity has ended, if one of the bridge's own tasks is stopping it.
 pub fn why_ended(activity: &String, all: &Workflows) -> Option<Reason> {
     let mut steps = all.live.iter().flat_map(Workflow::steps).map(|(_, step)| step);
@@ -292,11 +359,20 @@ pub fn why_stopped_by(step: &Step) -> Reason {
 /// What a task whose end was not seen may have started. A stop must end that too.
 pub fn may_have_left_running(step: &Step, run: &Run, env: &Environment) -> Vec<String> {
     // A context from before the task's last news cannot say that its activity is not running.
-    let is_context_newer = env.device.has_context(run.task.contact.fresh_from);
+    // Nor can any, if the task may be going on among those that cannot be told apart.
+    let contact = &run.task.contact;
+    let is_context_newer = (env.device.pushes_context()
+        || env.device.has_context(contact.fresh_from))
+        && (contact.is_known() || env.device.echoes_ids());
+    let outlives_task = |activity: &String| {
+        step.spec
+            .capabilities()
+            .any(|it| it.activity.as_ref() == Some(activity) && it.wording.task_ends_at_start())
+    };
     let may_run = |activity: &&String| match is_running(activity, env) {
         Some(true) => true,
         Some(false) if is_context_newer => false,
-        _ => run.lasting.contains(activity),
+        _ => outlives_task(activity) || run.lasting.contains(activity),
     };
     step.spec.activities().filter(may_run).cloned().collect()
 }

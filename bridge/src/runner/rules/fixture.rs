@@ -165,8 +165,11 @@ impl Case {
             "cleaning": {"running": false}, "map": {"rooms": [{"id": 2, "name": "거실"}]}});
         let mut raw = usual.as_object().unwrap().clone();
         raw.extend(sources.as_object().unwrap().clone());
+        if call.is_none() {
+            self.env.device.listener.note_heard(NOW);
+        }
         self.env.device.set_context(
-            Some(Context::new(&self.env.catalog, &raw, NOW, WallMs(WALL_MS))),
+            Some(Context::new(&self.env.catalog, &raw.into(), NOW, WallMs(WALL_MS))),
             call,
             NOW,
         );

@@ -14,7 +14,6 @@ use super::{authority, evidence, hold};
 use crate::admission::Op;
 use crate::context::{Facts, Predicate, Unknown};
 use crate::contract::{Evidence, Rejection};
-use crate::dialect;
 use crate::runner::environment::{Environment, Lifecycle};
 use crate::runner::model::{
     Cause, Clearance, Ending, Helper, HelperPhase, Hold, Reason, Role, Run, RunStatus, Step,
@@ -222,11 +221,9 @@ pub fn gates(workflow: &Workflow, step: &Step, all: &Workflows, env: &Environmen
         }
         robot_is_ready(step, env)?;
         body_has_stopped(workflow, step, all)?;
-        let has_context = match step.context_from() {
-            Some(from) => env.device.has_current_context(from, env.clock.now),
-            None => env.device.pushes_context(),
-        };
-        if needs_context(step) && !has_context {
+        if needs_context(step)
+            && !env.device.has_current_context(step.context_from(), env.clock.now)
+        {
             return Err(Gate::NeedsContext);
         }
         condition_holds(workflow, step, env)?;
@@ -234,6 +231,7 @@ pub fn gates(workflow: &Workflow, step: &Step, all: &Workflows, env: &Environmen
         authority::check_trespass(&step.spec, &step.speaker, all.others(workflow), &env.catalog)
             .map_err(|_| block(Reason::OwnerMismatch))?;
         let ops = fill_inputs(workflow, step, env).map_err(fail_as_rejected)?;
+        can_be_worded(workflow, step, &ops, env)?;
         body_is_ours(workflow, step, all, env)?;
         Ok(ops)
     };
@@ -249,6 +247,7 @@ fn unread_condition(step: &Step) -> Option<&Predicate> {
 fn needs_context(step: &Step) -> bool {
     unread_condition(step).is_some_and(Predicate::reads_context)
         || step.spec.sets_going().next().is_some()
+        || step.spec.ops().any(Op::needs_map)
         || step
             .spec
             .capabilities()
@@ -327,6 +326,27 @@ fn fill_inputs(workflow: &Workflow, step: &Step, env: &Environment) -> Result<Ve
         ops.push(op);
     }
     Ok(ops)
+}
+
+/// Whether DeviceAgent's dialect can say what the step asks.
+fn can_be_worded(
+    workflow: &Workflow,
+    step: &Step,
+    ops: &[Op],
+    env: &Environment,
+) -> Result<(), Gate> {
+    if env.rooms().is_none() && ops.iter().any(Op::needs_map) {
+        return Err(block(Cause::with(Reason::SourceStale, "source", "map")));
+    }
+    if step.spec.natives().is_empty() {
+        return Ok(());
+    }
+    let Some((id, _)) = workflow.steps().find(|(_, other)| std::ptr::eq(*other, step)) else {
+        return Ok(());
+    };
+    let mut ops = ops.to_vec();
+    workflow.graph(Step::is_in_plan).decide_until(id.0, &mut ops);
+    if ops.iter().all(Op::ends_as_asked) { Ok(()) } else { Err(fail(Reason::NoTerminalEvidence)) }
 }
 
 /// A plan usually takes the body as it is admitted. A step that waited for a scheduled one has not.
@@ -408,7 +428,7 @@ fn check_first(step: &Step, env: &Environment) -> Precondition {
         }
         Some(HelperPhase::Completed { result, .. }) => Precondition::Unmet(Cause {
             reason: Reason::Quoted(check.reason_code.as_str().into()),
-            params: dialect::reason_params(Some(result), &env.catalog),
+            params: env.catalog.allowed_reason_params(Some(result)),
         }),
         _ => Precondition::Check { capability: check.capability.clone() },
     }

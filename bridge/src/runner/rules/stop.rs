@@ -10,11 +10,11 @@ use super::authority;
 use crate::admission::Speaker;
 use crate::catalog::{Capability, Catalog};
 use crate::contract::StepState;
-use crate::runner::environment::Environment;
+use crate::runner::environment::{Environment, UnclaimedTask};
 use crate::runner::model::{
     AfterStop, Claim, ContactState, Ending, Halt, Helper, HelperPhase, Outcome, Reason, Run,
-    RunStatus, Step, StepId, StepOutcome, Stop, Suspension, Workflow, WorkflowPhase, activities,
-    imminent_steps, left_running,
+    RunStatus, Step, StepId, StepOutcome, Stop, Suspension, Task, Workflow, WorkflowPhase,
+    activities, imminent_steps, left_running,
 };
 use crate::time::BootMs;
 
@@ -187,7 +187,31 @@ pub fn task_in_doubt<'a>(step: &'a Step, env: &Environment) -> Option<&'a Run> {
     let call = run.task.contact.submit_call;
     let may_arrive =
         run.task.task_id.is_none() && call.is_some_and(|call| env.device.calls.is_unanswered(call));
-    (run.is_live() || may_arrive).then_some(run)
+    (run.is_live() || may_arrive || lookalikes(step, env).next().is_some()).then_some(run)
+}
+
+/// The unfinished tasks that may be the step's, if DeviceAgent echoes no ids to tell by. None of
+/// them proves anything for the step, but a stop must end them all.
+pub fn lookalikes<'a>(
+    step: &'a Step,
+    env: &'a Environment,
+) -> impl Iterator<Item = &'a UnclaimedTask> {
+    let lost = step.run().filter(|run| {
+        run.task.contact.is_missing() && run.status != RunStatus::Ended && !env.device.echoes_ids()
+    });
+    let may_be_it = move |task: &Task, other: &UnclaimedTask| {
+        let fits_id = match &task.task_id {
+            Some(task_id) => *task_id == other.task_id,
+            None => {
+                (step.spec.needs_body() || step.spec.run_at.is_some())
+                    && task.sent_at <= other.first_seen_at
+            }
+        };
+        fits_id && env.catalog.may_be_task_of(other.method.as_deref(), step.spec.capabilities())
+    };
+    lost.into_iter().flat_map(move |run| {
+        env.device.unclaimed.iter().filter(move |other| may_be_it(&run.task, other))
+    })
 }
 
 /// When a submission that is still unanswered can no longer arrive.

@@ -91,6 +91,8 @@ pub fn note_completed(
     let Some(stopped) = &completed.stops else { return };
     let mut is_in_doubt = false;
     for workflow in &mut all.live {
+        is_in_doubt |= workflow
+            .any(|step| step.is_outlived() && step.spec.activities().any(|it| it == stopped));
         for id in workflow.select(Step::may_still_run) {
             let step = &workflow[id];
             match step.left_running.iter().find(|left| left.activity == *stopped) {

@@ -2,16 +2,18 @@
 
 use serde_json::Value;
 
-use super::Audience;
 use super::button::{self, ButtonReading};
+use super::{Audience, outlived};
 use crate::context::{Context, SignalState};
-use crate::contract::Fields;
 use crate::dialect::Reply;
 use crate::runner::environment::{Environment, Urgency};
 use crate::runner::model::{CallId, Claim, LeftRunning, Reason, Workflows};
 use crate::runner::rules::evidence;
 use crate::runner::transitions;
 use crate::time::BootMs;
+
+/// How often the context is asked for while a task has the body.
+const WHILE_MOVING_MS: u64 = 5_000;
 
 /// What earlier contexts said. It is stored, so that a restart takes nothing old for news.
 pub struct ContextWatch {
@@ -21,11 +23,11 @@ pub struct ContextWatch {
 
 impl ContextWatch {
     pub fn take_reply(&mut self, call: CallId, reply: Reply, to: &mut Audience<'_>) {
-        if to.env.device.is_context_newer_than(call) {
+        if to.env.device.has_context(call) {
             return;
         }
-        if let Reply::Ok(Value::Object(raw)) = reply {
-            return self.take(&raw, Some(call), to);
+        if let Some(raw) = to.env.catalog.dialect().context_in(&reply) {
+            return self.take(raw, Some(call), to);
         }
         if matches!(reply, Reply::Lost) && to.env.device.has_given_context() {
             // It may have told of the stop button, so whatever waits for it asks again.
@@ -40,9 +42,9 @@ impl ContextWatch {
     }
 
     /// `answers` is absent for a push.
-    pub fn take(&mut self, raw: &Fields, answers: Option<CallId>, to: &mut Audience<'_>) {
+    pub fn take(&mut self, raw: &Value, answers: Option<CallId>, to: &mut Audience<'_>) {
         let now = to.env.clock.now;
-        let was_pushed_to = to.env.device.pushes_context();
+        let was_pushed_to = to.env.device.pushes_context() && answers.is_none();
         to.env.device.set_context(
             Some(Context::new(&to.env.catalog, raw, now, to.env.clock.wall)),
             answers,
@@ -62,6 +64,7 @@ impl ContextWatch {
             to.env.writes.want(Urgency::Lazy, now);
         }
         follow_activities(to.workflows, answers, is_button, to.env);
+        outlived::follow(to.workflows, answers, to.env);
         to.workflows.wake_waiting();
     }
 }
@@ -90,17 +93,21 @@ fn follow_activities(
     }
 }
 
-/// When to ask for a context. A DeviceAgent that pushes none is asked while anything runs. One that
-/// does is asked only about an activity that its pushes do not show.
+/// When to ask for a context. It is asked for while anything runs, even if DeviceAgent pushes it,
+/// since the listener may have been lost.
 pub fn context_poll_at(all: &Workflows, is_busy: bool, env: &Environment) -> Option<BootMs> {
-    let is_polled = !env.device.pushes_context();
-    let is_in_doubt = |left: &LeftRunning| {
-        let can_show =
-            env.catalog.activity(&left.activity).is_some_and(|controls| controls.running.is_some());
-        can_show && (is_polled || evidence::is_running(&left.activity, env) != Some(true))
+    let can_show = |left: &LeftRunning| {
+        env.catalog.activity(&left.activity).is_some_and(|controls| controls.running.is_some())
     };
     let mut leaving = all.live.iter().filter(|workflow| workflow.body().claim != Claim::None);
-    let is_needed = (is_polled && is_busy)
-        || leaving.any(|workflow| workflow.any(|step| step.left_running.iter().any(is_in_doubt)));
-    is_needed.then_some(env.device.context_asked_at()? + env.config.status_poll_ms)
+    let is_needed = is_busy
+        || leaving.any(|workflow| workflow.any(|step| step.left_running.iter().any(can_show)));
+    let is_moving = is_busy
+        && all.live.iter().any(|workflow| {
+            workflow.body().claim == Claim::Claimed
+                && workflow.any(|step| step.live_run().is_some())
+        });
+    let interval_ms =
+        env.config.status_poll_ms.min(if is_moving { WHILE_MOVING_MS } else { u64::MAX });
+    is_needed.then_some(env.device.context_asked_at()? + interval_ms)
 }

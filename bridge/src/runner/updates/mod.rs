@@ -3,16 +3,21 @@
 
 mod button;
 mod context;
+mod identity;
 mod locate;
 mod orphans;
 mod other_apps;
+mod outlived;
 mod task;
 mod unrecorded;
+
+use std::sync::Arc;
 
 pub use self::button::ButtonReading;
 use self::context::ContextWatch;
 pub use self::context::context_poll_at;
-use self::locate::locate;
+use self::identity::Identities;
+use self::locate::{locate, locate_finished, subject_of};
 use self::orphans::OrphanTasks;
 use self::other_apps::{Deed, OtherApps, TaskDigest};
 use super::commands::Commands;
@@ -24,10 +29,11 @@ use super::model::{
 use super::transitions;
 use super::uplink::Uplink;
 use crate::context::SignalState;
-use crate::contract::{DeviceEvent, DeviceLine, DropReason, TaskIds, TaskState};
-use crate::dialect::{self, Reply, StatusAnswer, TaskUpdate};
+use crate::contract::{CallArgs, DropReason, TaskIds, TaskState};
+use crate::dialect::{DeviceMessage, Reply, Said, StatusAnswer, TaskMessage, TaskNews, TaskUpdate};
 
 pub struct Listener {
+    identities: Identities,
     orphan_tasks: OrphanTasks,
     other_apps: OtherApps,
     context: ContextWatch,
@@ -50,11 +56,14 @@ pub struct Heard {
     pub button: Option<ButtonReading>,
     /// Absent if they have not been stored yet, or need not be again.
     pub stop_tasks: Option<Vec<TaskDigest>>,
+    /// Whether DeviceAgent echoes request ids.
+    pub echo: Option<bool>,
 }
 
 impl Listener {
     pub fn new(heard: Heard) -> Self {
         Self {
+            identities: Identities::default(),
             orphan_tasks: OrphanTasks::default(),
             other_apps: OtherApps::new(heard.stop_tasks),
             context: ContextWatch { signals: heard.signals, button: heard.button },
@@ -62,29 +71,44 @@ impl Listener {
         }
     }
 
-    pub fn take_heard(&mut self) -> Heard {
+    pub fn take_heard(&mut self, env: &Environment) -> Heard {
         let ContextWatch { signals, button } = &self.context;
         Heard {
             signals: signals.clone(),
             button: *button,
             stop_tasks: self.other_apps.take_unsaved(),
+            echo: env.device.echo,
         }
     }
 
-    pub fn take_line(&mut self, line: DeviceLine, to: &mut Audience<'_>) {
-        if let Some(context) = &line.context {
-            self.context.take(context, None, to);
+    pub fn take_message(&mut self, message: DeviceMessage, to: &mut Audience<'_>) {
+        match message {
+            DeviceMessage::Context(context) => {
+                to.env.device.listener.note_heard(to.env.clock.now);
+                self.context.take(&context, None, to);
+            }
+            DeviceMessage::Event(event) => {
+                to.env.device.listener.note_heard(to.env.clock.now);
+                match to.env.catalog.dialect().read_event(&event) {
+                    Some(mut message) => self.take_task_message(&mut message, None, to),
+                    None => to.uplink.note_unreadable(to.env),
+                }
+            }
+            DeviceMessage::Reply { id, body } => {
+                if let Some(purpose) = to.env.device.calls.take_answered(CallId(id)) {
+                    let reply = to.env.catalog.dialect().read_reply(body);
+                    self.take_reply(CallId(id), purpose, reply, to);
+                }
+            }
         }
-        if let Some(event) = &line.event {
-            self.take_event(event, to);
-        }
-        if let Some(call) = line.id.map(CallId)
-            && let Some(purpose) = to.env.device.calls.take_answered(call)
-        {
-            let reply =
-                line.error.map_or_else(|| Reply::Ok(line.ok.unwrap_or_default()), Reply::Error);
-            self.take_reply(call, purpose, reply, to);
-        }
+    }
+
+    /// DeviceAgent has gone. The next connection may be to a new one, so every task is looked for again.
+    pub fn lose_device(&mut self, to: &mut Audience<'_>) {
+        to.env.device.calls.forget_all();
+        self.take_early_messages(to);
+        self.identities = Identities::default();
+        lose_tasks(to.workflows, to.env);
     }
 
     pub fn take_lost_reply(&mut self, call: CallId, to: &mut Audience<'_>) {
@@ -99,17 +123,47 @@ impl Listener {
         }
     }
 
-    fn take_event(&mut self, event: &DeviceEvent, to: &mut Audience<'_>) {
-        let request_id = event.ids.request_id.as_deref();
-        let dropped = match dialect::read_event(event, &to.env.catalog) {
-            Some(update) => self.take_update(&update, None, to),
-            None if request_id.is_some_and(|id| RequestId::kind_of(id).is_none()) => {
-                Some(DropReason::OtherApp)
-            }
-            None => Some(DropReason::NotAllowlisted),
-        };
-        if let Some(reason) = dropped {
-            to.uplink.history.dropped(&event.name, &event.ids, reason, to.env.clock.wall.0);
+    /// An event, or an entry of the list that call `answers` asked for.
+    fn take_task_message(
+        &mut self,
+        message: &mut TaskMessage,
+        answers: Option<CallId>,
+        to: &mut Audience<'_>,
+    ) {
+        self.identities.identify(message, to.workflows, to.env);
+        identity::attribute_if_nameless(message, to.workflows);
+        identity::note_if_unclaimed(message, to.workflows, to.env);
+        if !self.identities.keep_if_early(message, answers, to.workflows, to.env) {
+            self.take_identified(message, answers, to);
+        }
+    }
+
+    fn take_early_messages(&mut self, to: &mut Audience<'_>) {
+        while let Some(mut early) = self.identities.take_early(to.env) {
+            self.identities.identify(&mut early.message, to.workflows, to.env);
+            self.take_identified(&early.message, early.answers, to);
+        }
+    }
+
+    fn take_identified(
+        &mut self,
+        message: &TaskMessage,
+        answers: Option<CallId>,
+        to: &mut Audience<'_>,
+    ) {
+        let catalog = Arc::clone(&to.env.catalog);
+        let updates = message.updates(subject_of(to.workflows, &message.ids, &catalog), &catalog);
+        let is_others =
+            message.ids.request_id.as_deref().is_some_and(|id| RequestId::kind_of(id).is_none());
+        let mut dropped =
+            Some(if is_others { DropReason::OtherApp } else { DropReason::NotAllowlisted });
+        for update in &updates {
+            to.env.device.listener.tells_of_starts |= update.news == TaskNews::Started;
+            let outcome = self.take_update(update, answers, to);
+            dropped = dropped.and(outcome);
+        }
+        if let (Said::Event { name, .. }, Some(reason)) = (&message.said, dropped) {
+            to.uplink.history.dropped(name, &message.ids, reason, to.env.clock.wall.0);
         }
     }
 
@@ -125,8 +179,10 @@ impl Listener {
             if let Some(deed) = deed {
                 self.take_deed(deed, update, answers.is_some(), to);
             }
-            if task::end_activity_of_finished_step(to.workflows, update, to.env) {
-                return None;
+            // The task of a step that only started an activity may last as long as that does.
+            if let Some(place) = locate_finished(to.workflows, &update.ids) {
+                return task::end_activity_of_finished_step(to.workflows, place, update, to.env)
+                    .err();
             }
             return Some(self.orphan_tasks.take_update(update, to.workflows, to.env));
         };
@@ -173,22 +229,41 @@ impl Listener {
             Purpose::Submit(ids) => self.take_submission(call, &ids, reply, to),
             Purpose::Poll(ids) => self.take_status(call, ids, reply, to),
             // The task may have just ended, which its status will tell.
-            Purpose::Cancel(ids) if matches!(reply, Reply::Error(_)) => {
+            Purpose::Cancel(ids) if matches!(reply, Reply::Error { .. }) => {
                 change_contact(to.workflows, &ids, Contact::want_poll);
             }
             Purpose::Cancel(_) => {}
             Purpose::List => self.take_task_list(call, reply, to),
             Purpose::Queues => {
                 let Uplink { answers, history, .. } = to.uplink;
-                answers.send_status(dialect::read_queues(reply), to.workflows, history);
+                answers.send_status(
+                    to.env.catalog.dialect().read_queues(&reply),
+                    to.workflows,
+                    history,
+                );
             }
             Purpose::Context => self.context.take_reply(call, reply, to),
             Purpose::Info => {
-                to.env.device.set_info(dialect::read_info(reply));
+                let info = to.env.catalog.dialect().read_info(&reply).unwrap_or_default();
+                if info.instance_id.is_some() && !to.env.device.echoes_ids() {
+                    look_again_for_missing(to.workflows, to.env.device.calls.next_id());
+                }
+                to.env.device.set_info(info);
                 to.uplink.answers.correct_hello(to.workflows, to.env);
                 to.workflows.wake_waiting();
             }
+            Purpose::Register => {
+                let (device, now) = (&mut to.env.device, to.env.clock.now);
+                device.listener.end_registering(now);
+                if reply.was_withdrawn() {
+                    device.listener.doubt(now);
+                } else {
+                    device.ask(CallArgs::ListTasks {}, Purpose::List);
+                    device.ask_for_context(now);
+                }
+            }
         }
+        self.take_early_messages(to);
     }
 
     fn take_submission(
@@ -198,8 +273,9 @@ impl Listener {
         reply: Reply,
         to: &mut Audience<'_>,
     ) {
-        if let Some(update) = dialect::read_submission(reply, ids, &to.env.catalog) {
-            self.take_update(&update, None, to);
+        if let Some(message) = to.env.catalog.dialect().read_submission(reply, ids) {
+            self.identities.note_accepted(&message, to.env);
+            self.take_identified(&message, None, to);
             return;
         }
         let next_call = to.env.device.calls.next_id();
@@ -211,7 +287,7 @@ impl Listener {
     }
 
     fn take_status(&mut self, call: CallId, asked: TaskIds, reply: Reply, to: &mut Audience<'_>) {
-        let answer = match dialect::read_status(reply, &to.env.catalog) {
+        let answer = match to.env.catalog.dialect().read_status(&reply) {
             // A restarted DeviceAgent has given our task's id to another task.
             StatusAnswer::Found(update) if contradicts(&update.ids, &asked) => {
                 StatusAnswer::NotFound
@@ -222,17 +298,19 @@ impl Listener {
             if contact.poll() == Some(Poll::Asking(call)) {
                 contact.set_poll(Poll::Idle);
             }
-            if matches!(answer, StatusAnswer::NotFound) && contact.is_known() {
+            if matches!(answer, StatusAnswer::NotFound) && contact.poll().is_some() {
                 contact.state = ContactState::Missing;
             }
         });
-        if let StatusAnswer::Found(update) = answer {
-            self.take_update(&TaskUpdate { ids: asked, ..*update }, Some(call), to);
+        if let StatusAnswer::Found(mut message) = answer {
+            to.env.device.note_echo(message.ids.request_id.is_some(), true);
+            message.ids = asked;
+            self.take_identified(&message, Some(call), to);
         }
     }
 
     fn take_task_list(&mut self, call: CallId, reply: Reply, to: &mut Audience<'_>) {
-        let Some(updates) = dialect::read_task_list(reply, &to.env.catalog) else {
+        let Some(mut messages) = to.env.catalog.dialect().read_task_list(&reply) else {
             // It is owed until it works, since a task that no step wants may be out there.
             let config = &to.env.config;
             let is_idle = to.workflows.live.is_empty();
@@ -242,12 +320,17 @@ impl Listener {
             return to.workflows.wake_waiting();
         };
         if !self.has_checked_store {
-            unrecorded::adopt_tasks(&updates, to.workflows, to.env);
+            unrecorded::adopt_tasks(&messages, to.workflows, to.env);
         }
-        for update in &updates {
-            self.take_update(update, Some(call), to);
+        let asked_after = to.env.clock.now.earlier_by(to.env.config.call_timeout_ms);
+        to.env
+            .device
+            .unclaimed
+            .keep_listed(messages.iter().map(|message| &message.ids), asked_after);
+        for message in &mut messages {
+            self.take_task_message(message, Some(call), to);
         }
-        self.other_apps.end_list(&updates, !to.env.device.has_listed());
+        self.other_apps.end_list(&messages, to.env);
         self.has_checked_store = true;
         to.env.device.note_listed();
         change_every_contact(to.workflows, |contact| {
@@ -258,13 +341,23 @@ impl Listener {
     }
 }
 
-/// DeviceAgent has gone. The next connection may be to a new one, so every task is looked for again.
-pub fn lose_device(all: &mut Workflows, env: &mut Environment) {
+/// The list came before DeviceAgent had said that it is still the same one.
+fn look_again_for_missing(all: &mut Workflows, next_call: CallId) {
+    change_every_contact(all, |contact| {
+        if contact.is_missing() {
+            contact.lose(next_call);
+        }
+    });
+}
+
+fn lose_tasks(all: &mut Workflows, env: &mut Environment) {
     let (now, next_call) = (env.clock.now, env.device.calls.next_id());
     let in_touch_ms = env.config.status_poll_ms + env.config.call_timeout_ms;
+    let echoes_ids = env.device.echoes_ids();
     env.device.disconnect();
     change_every_contact(all, |contact| {
-        if contact.is_missing() && contact.submit_call.is_none() {
+        // Without an echo, a task that was not found may yet be among the listed ones.
+        if contact.is_missing() && contact.submit_call.is_none() && echoes_ids {
             return;
         }
         if contact.is_known() && now <= contact.heard_at + in_touch_ms {

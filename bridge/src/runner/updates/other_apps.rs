@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::catalog::Capability;
-use crate::contract::TaskState;
-use crate::dialect::{Progress, TaskNews, TaskUpdate};
+use crate::contract::{TaskIds, TaskState};
+use crate::dialect::{Progress, TaskMessage, TaskNews, TaskUpdate};
 use crate::digest::digest;
 use crate::runner::environment::Environment;
 use crate::runner::model::RequestId;
@@ -90,7 +90,7 @@ impl OtherApps {
                 self.has_stopped_at_once(update, env).then_some(*stop)?
             }
         };
-        let task = digest_of(update);
+        let task = digest_of(&update.ids, update.method.as_ref(), env);
         if self.seen_stops.contains(&task) {
             return None;
         }
@@ -107,7 +107,7 @@ impl OtherApps {
 
     /// A method that also starts things was used as a stop if its task ends at once, as stopped.
     fn has_stopped_at_once(&mut self, update: &TaskUpdate, env: &Environment) -> bool {
-        let (task, now) = (digest_of(update), env.clock.now);
+        let (task, now) = (digest_of(&update.ids, update.method.as_ref(), env), env.clock.now);
         let earlier = self.starts.iter().position(|(started, _)| *started == task);
         let started_at = earlier.and_then(|at| self.starts.remove(at)).map(|(_, at)| at);
         if update.news == TaskNews::Started {
@@ -120,11 +120,12 @@ impl OtherApps {
     }
 
     /// From now on, a stop that this list lacked is a new one.
-    pub fn end_list(&mut self, listed: &[TaskUpdate], is_first_of_connection: bool) {
+    pub fn end_list(&mut self, listed: &[TaskMessage], env: &Environment) {
         self.is_unsaved |= !mem::replace(&mut self.has_listed, true);
         // What DeviceAgent has forgotten cannot come again, and a restarted one reuses its ids.
-        if is_first_of_connection {
-            let listed: BTreeSet<_> = listed.iter().map(digest_of).collect();
+        if !env.device.has_listed() {
+            let listed: BTreeSet<_> =
+                listed.iter().map(|task| digest_of(&task.ids, task.method.as_ref(), env)).collect();
             let before = self.seen_stops.len();
             self.seen_stops.retain(|task| listed.contains(task));
             self.is_unsaved |= self.seen_stops.len() < before;
@@ -134,13 +135,12 @@ impl OtherApps {
 
 /// The capabilities that a task may be. Its parameters tell, if DeviceAgent gives them.
 fn possible_uses<'a>(update: &'a TaskUpdate, env: &'a Environment) -> Vec<&'a Arc<Capability>> {
-    let Some(method) = update.method.as_deref() else { return Vec::new() };
-    match update.params.as_ref().and_then(|params| env.catalog.resolve(method, params).ok()) {
-        Some(capability) => vec![capability],
-        None => env.catalog.uses_of(method).collect(),
-    }
+    let method = update.method.as_deref();
+    method.map(|method| env.catalog.uses_of(method, update.params.as_ref())).unwrap_or_default()
 }
 
-fn digest_of(update: &TaskUpdate) -> TaskDigest {
-    digest(&json!([update.ids.task_id, update.ids.request_id, update.method])) as TaskDigest
+fn digest_of(ids: &TaskIds, method: Option<&String>, env: &Environment) -> TaskDigest {
+    // Without an echo, a restarted bridge cannot tell which request a task came from.
+    let request_id = ids.request_id.as_ref().filter(|_| env.device.echoes_ids());
+    digest(&json!([ids.task_id, request_id, method])) as TaskDigest
 }

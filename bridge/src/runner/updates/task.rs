@@ -6,8 +6,8 @@ use crate::contract::{DropReason, EventName, Fields, TaskState, limits};
 use crate::dialect::{Progress, TaskNews, TaskUpdate};
 use crate::runner::environment::Environment;
 use crate::runner::model::{
-    AfterStop, CallId, Claim, ContactState, HelperPhase, Poll, Reason, Remains, RequestId, Role,
-    RunStatus, StepEvent, StepId, StepOutcome, TaskSlot, Workflow, Workflows, imminent_steps,
+    AfterStop, CallId, Claim, ContactState, HelperPhase, Poll, Reason, Remains, Role, RunStatus,
+    StepEvent, StepId, StepOutcome, TaskSlot, Workflow, Workflows, imminent_steps,
 };
 use crate::runner::rules::authority;
 use crate::runner::rules::evidence::{self, TaskEnd};
@@ -30,6 +30,11 @@ pub fn apply_task_update(
     if update.news == TaskNews::Refused && !does_refusal_count(workflow, place, env) {
         return Err(DropReason::NothingNew);
     }
+    if contact.is_known()
+        && evidence::was_left_untold(&workflow[place.step], place.slot, &update.news, env)
+    {
+        env.device.listener.doubt(env.clock.now);
+    }
     note_contact(workflow, place, update, answers, env);
     let has_ended = update.news.state().is_final();
     if has_ended && let Some(call) = contact.submit_call {
@@ -50,7 +55,9 @@ pub fn apply_task_update(
         }
         return Ok(());
     }
-    if contact.is_known() && answers.is_some_and(|call| call < contact.fresh_from) {
+    let is_out_of_date =
+        contact.is_known() && answers.is_some_and(|call| call < contact.fresh_from);
+    if is_out_of_date && update.news != TaskNews::Outlived {
         return Err(DropReason::NothingNew);
     }
     follow_task(all, place, update, env)
@@ -98,6 +105,18 @@ fn note_contact(
     contact.heard_at = env.clock.now;
     if update.ids.task_id.is_some() && !contact.is_known() {
         contact.state = ContactState::Known { poll: Poll::Idle, cancelled_at: None };
+    }
+    match update.news {
+        TaskNews::Outlived if !matches!(contact.state, ContactState::Outlived { .. }) => {
+            contact.state = ContactState::Outlived { seen_ended_at: None };
+            contact.fresh_from = env.device.calls.next_id();
+            return workflow.touch();
+        }
+        TaskNews::PerhapsEnded => {
+            contact.want_poll();
+            return workflow.touch();
+        }
+        _ => {}
     }
     if matches!(update.news, TaskNews::Started | TaskNews::Became(_)) {
         contact.fresh_from = env.device.calls.next_id();
@@ -260,36 +279,24 @@ fn stop_if_native_step_went_wrong(
     true
 }
 
-/// DeviceAgent may tell of an activity's bad end with another event of the task that started it.
+/// DeviceAgent may tell of an activity's end with another event of the task that started it.
 pub fn end_activity_of_finished_step(
     all: &mut Workflows,
+    place: Place,
     update: &TaskUpdate,
     env: &Environment,
-) -> bool {
-    let reason = match update.news {
-        TaskNews::Became(TaskState::Failed) => Reason::from_device(update.reason_code.as_ref()),
-        TaskNews::Became(TaskState::Cancelled) => Reason::CancelledOnDevice,
-        _ => return false,
-    };
-    let Some((key, id, _)) = update.ids.request_id.as_deref().and_then(RequestId::owner_of) else {
-        return false;
-    };
-    let Some(workflow) = all.live.iter_mut().find(|workflow| workflow.head().key.0 == key) else {
-        return false;
-    };
-    let Some(step) = workflow.step(id).filter(|step| step.is_completed() && step.stop().is_none())
-    else {
-        return false;
-    };
-    let Some(left) = step.left_running.first().cloned() else { return false };
-    if step.task_id().is_none() || step.task_id() != update.ids.task_id.as_ref() {
-        return false;
+) -> Result<(), DropReason> {
+    let step = &all.live[place.workflow][place.step];
+    let activity = step.left_running.first().ok_or(DropReason::AfterEnd)?.activity.clone();
+    let reason = evidence::activity_end(step, &activity, update, all, env)
+        .ok_or(DropReason::AfterEnd)?
+        .reason;
+    let workflow = &mut all.live[place.workflow];
+    activity::end(workflow, place.step, &activity, reason.clone());
+    if reason == Some(Reason::CancelledOnDevice) && workflow.is_open() {
+        transitions::workflow::cancel(workflow, Reason::CancelledOnDevice, env);
     }
-    activity::end(workflow, id, &left.activity, Some(reason.clone()));
-    if reason == Reason::CancelledOnDevice && workflow.is_open() {
-        transitions::workflow::cancel(workflow, reason, env);
-    }
-    true
+    Ok(())
 }
 
 /// Only a declared stage or a known native step is reported, and each only once.

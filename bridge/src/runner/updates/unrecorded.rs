@@ -1,7 +1,7 @@
 //! A store may be behind DeviceAgent: a stop is sent before it is stored, and a disk may lose what
 //! it claimed to have. The first list of tasks shows that, and then nothing goes on unasked.
 
-use crate::dialect::TaskUpdate;
+use crate::dialect::TaskMessage;
 use crate::runner::environment::Environment;
 use crate::runner::model::{
     Contact, RequestId, RequestKind, Run, RunStatus, StepPhase, Task, Workflows,
@@ -9,10 +9,10 @@ use crate::runner::model::{
 use crate::runner::transitions;
 
 /// Gives each step the task that it is not known to have had, so that it does not run again.
-pub fn adopt_tasks(listed: &[TaskUpdate], all: &mut Workflows, env: &Environment) {
+pub fn adopt_tasks(listed: &[TaskMessage], all: &mut Workflows, env: &Environment) {
     let now = env.clock.now;
     let mut is_behind = false;
-    for request_id in listed.iter().filter_map(|update| update.ids.request_id.as_ref()) {
+    for request_id in listed.iter().filter_map(|task| task.ids.request_id.as_ref()) {
         let Some((key, id, serial)) = RequestId::owner_of(request_id) else { continue };
         let Some(workflow) = all.live.iter_mut().find(|workflow| workflow.head().key.0 == key)
         else {

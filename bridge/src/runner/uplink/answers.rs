@@ -237,7 +237,10 @@ fn offers(env: &Environment) -> Vec<CapabilityOffer> {
             side_effect: !capability.effect.is_read(),
         }
     };
-    let is_offered =
-        |capability: &&Capability| has(&capability.name) && abilities.mode.allows(capability);
+    let is_offered = |capability: &&Capability| {
+        has(&capability.name)
+            && catalog.is_connected(capability)
+            && abilities.mode.allows(capability)
+    };
     catalog.capabilities().map(AsRef::as_ref).filter(is_offered).map(offer).collect()
 }

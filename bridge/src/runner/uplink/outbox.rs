@@ -79,6 +79,14 @@ impl Outbox {
         self.unstored.len() >= UNSTORED_EVENTS / 8
     }
 
+    pub fn has_unstored(&self) -> bool {
+        !self.unstored.is_empty()
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.cursor < self.stored_end || !self.read.is_empty()
+    }
+
     /// Too many events await an acknowledgement, or the disk.
     pub fn has_backlog(&self) -> bool {
         self.counts.unacknowledged >= limits::BACKLOG || self.unstored.len() >= UNSTORED_EVENTS

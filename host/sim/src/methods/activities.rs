@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    Activity, Cause, Deed, Failure, Point, Simulator,
+    Activity, Cause, Deed, Failure, Flaw, Point, Simulator,
     action::{Action, Clean, Direction, Interact, Routine, Until, Verb},
     body::{Area, Job, Phase, Place},
     home::{STATION_ID, STATION_NAME},
@@ -92,7 +92,11 @@ impl Simulator {
                 let mut result = physical("arrived");
                 result["completedAreaId"] = json!(self.home.rooms[room].id);
                 result["pose"] = json!(self.home.rooms[room].rect.centre());
-                Ok(movement(Phase::Go(Place::Room(room)), result))
+                let mut plan = movement(Phase::Go(Place::Room(room)), result.clone());
+                if self.home.agent.has(Flaw::EarlyCompleted) {
+                    plan.phases.insert(0, Phase::Release(result));
+                }
+                Ok(plan)
             }
             Action::SetMoving { action } => Ok(movement(self.nudge(*action), json!({}))),
             Action::RotateInPlace { degree } => {
@@ -182,6 +186,7 @@ impl Simulator {
         let ms = (self.home.clean_ms_per_room.max(clean.clean_min_time_ms.unwrap_or(0)))
             .min(clean.clean_max_time_ms.unwrap_or(limit_ms));
 
+        let is_sources = self.home.agent.speaks_sources();
         let mut phases = Vec::new();
         let mut result = physical("finished");
         for (nth, room) in rooms.iter().enumerate() {
@@ -190,15 +195,20 @@ impl Simulator {
                 result["completedAreaId"] = json!(self.home.rooms[room].id);
             }
             if nth == 0 {
-                phases.push(Phase::Stage("cleaning.started"));
-                if clean.until == Until::Started || self.faults.ignore_until {
-                    phases.push(Phase::Release(physical("started")));
-                }
+                // In the sources' words, a task's end is one event with the stage's name.
+                let ends_at_start = self.faults.ignore_until
+                    || if is_sources { clean.mode == 0 } else { clean.until == Until::Started };
+                phases.extend(
+                    (!is_sources || !ends_at_start).then_some(Phase::Stage("cleaning.started")),
+                );
+                phases.extend(ends_at_start.then(|| Phase::Release(physical("started"))));
             }
             phases.push(Phase::Purify { ms });
             phases.extend((clean.mode != 0).then_some(Phase::Stage("cleaning.stepComplete")));
         }
-        phases.extend((clean.mode != 0).then_some(Phase::Stage("cleaning.reportDone")));
+        phases.extend(
+            (clean.mode != 0 && !is_sources).then_some(Phase::Stage("cleaning.reportDone")),
+        );
         Ok(Plan { activity: Activity::Cleaning, phases, result })
     }
 

@@ -17,6 +17,11 @@ impl Oracle {
             Deed::Submitted { task, .. } => return self.task_made(task),
             Deed::CancelRequested { task } => {
                 let is_foreign = task.owner.request_id.is_none();
+                // A stop ends whatever may be a task that the bridge has lost.
+                if is_foreign && self.hearing.may_lose_tasks {
+                    self.tally.count("other apps' tasks cancelled in doubt");
+                    return Ok(());
+                }
                 return OneBody.forbids(is_foreign, "another app's task was cancelled", task);
             }
             Deed::Ended { task, state, .. } if task.step_id.is_none() => {
@@ -29,6 +34,9 @@ impl Oracle {
             Deed::ActivityBegan { task, .. } => self.active = step_of(task),
             Deed::ActivityEnded { task, cause, .. } => {
                 self.active = None;
+                if let Some(facts) = step_of(task).and_then(|it| self.steps.get_mut(&it)) {
+                    facts.activity.has_finished |= *cause == Cause::Finished;
+                }
                 let facts = step_of(task).and_then(|it| self.steps.get_mut(&it));
                 if let Some(facts) = facts.filter(|it| {
                     self.is_persons_doing
@@ -123,6 +131,7 @@ impl Oracle {
                 (self.is_muted, self.mute_changed_at) = (!self.is_muted, Some(self.now));
             }
             Happening::OtherApp { .. } => self.tally.count("other apps' tasks"),
+            Happening::DropListener {} => self.tally.count("listeners dropped"),
             Happening::StepClock { .. } => self.tally.count("wall-clock jumps"),
             _ => {}
         }

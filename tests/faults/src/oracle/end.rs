@@ -34,7 +34,7 @@ impl Oracle {
         for (step, facts) in &self.steps {
             let id = format_args!("s{step}");
             StopStops.forbids(facts.live_tasks > 0, "a task outlived its workflow", id)?;
-            let Outliving { did_outlive_task, was_reported_completed, was_end_reported } =
+            let Outliving { did_outlive_task, was_reported_completed, was_end_reported, .. } =
                 facts.activity;
             let is_untold = did_outlive_task
                 && was_reported_completed

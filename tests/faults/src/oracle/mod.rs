@@ -136,6 +136,7 @@ struct StepFacts {
 /// What is known of an activity that outlives its step.
 #[derive(Default)]
 struct Outliving {
+    has_finished: bool,
     did_outlive_task: bool,
     was_reported_completed: bool,
     was_end_reported: bool,

@@ -42,6 +42,7 @@ pub struct Event {
     task_id: Option<String>,
     reason_code: Option<String>,
     stop_confirmed: Option<bool>,
+    result: serde_json::Value,
     steps: Vec<StepStatus>,
 }
 
@@ -150,6 +151,13 @@ impl Oracle {
             self.effects.push(Effect::StepCompleted(step));
         }
         let Some(facts) = self.steps.get_mut(&step) else { return Ok(()) };
+        if name == EventName::Completed && matches!(facts.step.work, Work::Clean(_)) {
+            // A step that awaited the end has told of it.
+            facts.activity.was_end_reported |= event.result["outcome"] != "started";
+            let is_unfounded =
+                event.result["outcome"] == "finished" && !facts.activity.has_finished;
+            Evidence.forbids(is_unfounded, "called finished, and it was not", event)?;
+        }
         facts.activity.was_reported_completed |= name == EventName::Completed;
         if name == EventName::ActivityEnded {
             facts.activity.was_end_reported = true;

@@ -1,7 +1,7 @@
 //! After anyone's stop, nothing that it covers starts. This goes by what people did to the robot,
 //! not by what the bridge heard of it.
 
-use a1_sim::Happening;
+use a1_sim::{Dialect, Happening};
 
 use super::Invariant::StopStops;
 use super::{Checked, Oracle, Promise, StepFacts};
@@ -36,6 +36,8 @@ pub struct Hearing {
     pub other_apps: bool,
     /// Without the map, a room's id says nothing.
     pub map: bool,
+    /// DeviceAgent echoes no ids, and a reply or the connection may be lost.
+    pub may_lose_tasks: bool,
 }
 
 impl Hearing {
@@ -58,12 +60,30 @@ impl Hearing {
             || has(|cue| {
                 matches!(
                     cue,
-                    Cue::Robot(Happening::LoseEvents { .. } | Happening::Unresponsive { .. })
+                    Cue::Robot(
+                        Happening::LoseEvents { .. }
+                            | Happening::DropListener {}
+                            | Happening::Unresponsive { .. }
+                    )
                 )
             });
+        let loses_touch = has(|cue| {
+            matches!(
+                cue,
+                Cue::Crash { .. }
+                    | Cue::RestartInto(_)
+                    | Cue::DeviceDrops { .. }
+                    | Cue::Robot(Happening::RestartAgent {} | Happening::LoseReplies { .. })
+            )
+        });
+        // A context that was pushed a moment ago is trusted, though the listener may have gone since.
+        let may_miss_push = scenario.agent.push_context
+            && has(|cue| matches!(cue, Cue::Robot(Happening::DropListener {})));
         Self {
+            may_lose_tasks: scenario.agent.dialect == Dialect::Sources
+                && (loses_touch || loses_events || !is_prompt),
             map: noise.late == 0 && !loses_events,
-            button: is_prompt,
+            button: is_prompt && !may_miss_push && scenario.agent.tells_of_button(),
             other_apps: is_prompt && !forgets_tasks && !loses_events,
         }
     }

@@ -1,9 +1,9 @@
 //! The TaskManager port, with the simulator at its far end.
 
-use a1_bridge::contract::DeviceLine;
+use a1_bridge::DeviceMessage;
 use a1_bridge::runner::{Call, CallId};
 use a1_sim::{Happening, Output};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Arrival, Due, World};
 use crate::generate::{chance, pick};
@@ -35,8 +35,8 @@ impl World<'_> {
 
     pub(super) fn reach_robot(&mut self, link: u64, call: &Call) -> Checked {
         if self.device_link == Some(link) {
-            let args = &json!(call.args)["args"];
-            self.robot.handle_call(call.id.0.into(), call.args.name(), args);
+            let wire = self.scenario.catalog().write_call(&call.args);
+            self.robot.handle_call(call.id.0.into(), &wire.name, &wire.args.into());
         }
         self.hear_robot()
     }
@@ -52,8 +52,9 @@ impl World<'_> {
             self.lines_until = at;
             let is_garbled = chance(&mut self.rng, self.scenario.garbling);
             let line = if is_garbled { self.garble(&output) } else { to_line(output) };
+            let line = DeviceMessage::from_line(line).expect("the bridge reads the simulator");
             // The bridge trusts a DeviceAgent that pushes its context to push each change, in order.
-            let is_push = line.context.is_some();
+            let is_push = matches!(line, DeviceMessage::Context(_));
             let noise = if is_push { Noise::default() } else { self.scenario.device_noise };
             self.transmit(noise, at, Due::ToBridge(Arrival::Line(link, Box::new(line))));
         }
@@ -61,7 +62,7 @@ impl World<'_> {
     }
 
     /// Spoils or takes out one field that nothing in the generated plans depends on.
-    fn garble(&mut self, output: &Output) -> DeviceLine {
+    fn garble(&mut self, output: &Output) -> Value {
         let fields = [
             "/context/air_quality",
             "/ok/air_quality",
@@ -88,7 +89,7 @@ impl World<'_> {
                 [json!(null), json!(-7.5), json!([[]]), json!(true)][self.rng.usize(..4)].clone();
             self.fault("fields garbled");
         }
-        serde_json::from_value(line).expect("one odd field costs only itself")
+        line
     }
 
     /// Each call still on its way takes effect now or never.
@@ -108,9 +109,10 @@ impl World<'_> {
     }
 }
 
-fn to_line(output: Output) -> DeviceLine {
+fn to_line(output: Output) -> Value {
     match output {
-        Output::Ok { id, ok } => DeviceLine { id: id.as_u64(), ok: Some(ok), ..Default::default() },
-        other => serde_json::from_str(&other.to_line()).expect("the bridge reads the simulator"),
+        // A long list of tasks is not copied.
+        Output::Ok { id, ok } => Value::from_iter([("id", id), ("ok", ok)]),
+        other => json!(other),
     }
 }

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use a1_bridge::Mode;
-use a1_bridge::contract::{DeviceLine, WorkflowState};
+use a1_bridge::contract::WorkflowState;
 use a1_bridge::runner::{Call, Outgoing};
+use a1_bridge::{DeviceMessage, Mode};
 use a1_sim::{Happening, Home, Simulator};
 use fastrand::Rng;
 
@@ -72,7 +72,7 @@ enum Arrival {
     DeviceGone(u64),
     Command(u64, usize),
     Ack(u64, String),
-    Line(u64, Box<DeviceLine>),
+    Line(u64, Box<DeviceMessage>),
     CommitEnds,
 }
 

@@ -2,11 +2,10 @@
 
 use std::collections::VecDeque;
 
-use a1_bridge::Catalog;
+use a1_bridge::DeviceMessage;
 use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::{Batch, StoreError};
 use a1_sim::Happening;
-use serde_json::json;
 
 use super::{Arrival, Due, EPOCH_MS, World};
 use crate::oracle::{Checked, Invariant, Violation};
@@ -62,7 +61,7 @@ impl World<'_> {
             (Config { mode: self.mode, ..self.scenario.config.clone() }, self.clocks());
         let opened = CloudIntentWorkflowRunner::open(
             config,
-            Catalog::builtin(),
+            self.scenario.catalog(),
             boot,
             now,
             &self.disk.visible,
@@ -186,19 +185,20 @@ impl World<'_> {
                 inputs.push(Input::Acks(vec![fingerprint]));
             }
             Arrival::Line(link, line) if process.device_link == Some(link) => {
-                self.note(|| match (&line.event, line.id) {
-                    (Some(it), _) => {
-                        format!("bridge   hears {} {:?}", it.name, it.ids.cloud_step_id)
+                self.note(|| match &*line {
+                    DeviceMessage::Event(event) => {
+                        format!("bridge   hears {:.200}", event.to_string())
                     }
-                    (_, Some(id)) => {
-                        let said = json!([line.ok, line.error]).to_string();
-                        format!("bridge   hears {} {said:.160}", id % 1000)
+                    DeviceMessage::Reply { id, body } => {
+                        format!("bridge   hears {} {:.160}", id % 1000, body.to_string())
                     }
-                    _ => "bridge   hears a context".to_owned(),
+                    DeviceMessage::Context(_) => "bridge   hears a context".to_owned(),
                 });
-                self.oracle.has_had_context |= line.context.is_some()
-                    || line.ok.as_ref().is_some_and(|ok| ok.get("battery").is_some());
-                inputs.push(Input::DeviceLine(*line));
+                self.oracle.has_had_context |= match &*line {
+                    DeviceMessage::Reply { body, .. } => body["ok"].get("battery").is_some(),
+                    other => matches!(other, DeviceMessage::Context(_)),
+                };
+                inputs.push(Input::Device(*line));
             }
             Arrival::CommitEnds => inputs.extend(self.end_commit(process)),
             _ => {}

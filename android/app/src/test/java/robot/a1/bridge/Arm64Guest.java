@@ -21,6 +21,10 @@ public final class Arm64Guest {
             }
 
             @Override
+            public void onDeadline(long inMs) {
+            }
+
+            @Override
             public void onFailure(String reason) {
                 System.out.println("failed: " + reason);
             }

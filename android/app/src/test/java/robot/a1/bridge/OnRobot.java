@@ -45,7 +45,7 @@ import robot.a1.bridge.app.ServiceAdminProvider;
 
 /** The real app and Rust library under Robolectric, between a test cloud and the simulator. */
 @RunWith(RobolectricTestRunner.class)
-@Config(application = TestApplication.class, sdk = {26, 35}, shadows = {OnRobot.Packages.class, CallingUid.class})
+@Config(application = TestApplication.class, sdk = {28, 35}, shadows = {OnRobot.Packages.class, CallingUid.class})
 public abstract class OnRobot {
     static final ComponentName AGENT = new ComponentName("test.agent", "test.agent.TaskService");
     static final Signature PLATFORM_KEY = new Signature("0a0b0c");
@@ -67,7 +67,7 @@ public abstract class OnRobot {
     public static class Packages extends ShadowApplicationPackageManager {
         static volatile Signature agentKey;
 
-        @Implementation(minSdk = 28)
+        @Implementation
         protected boolean hasSigningCertificate(String name, byte[] digest, int type) throws Exception {
             return name.equals(AGENT.getPackageName()) && type == 1
                     && HexFormat.of().formatHex(digest).equals(sha256(agentKey));
@@ -150,8 +150,20 @@ public abstract class OnRobot {
     }
 
     void provision(String settings, String token) throws Exception {
-        Bundle answer = adb("commit", upload(Map.of("bridge.toml", settings, "token", token)));
+        provision(Map.of("bridge.toml", settings, "token", token));
+    }
+
+    void provision(Map<String, String> files) throws Exception {
+        Bundle answer = adb("commit", upload(files));
         assertEquals(answer.getString("error"), "provisioned", answer.getString("ok"));
+    }
+
+    /** Puts another simulator behind the stub, before the bridge has connected. */
+    void useRobot(int speed, String dialect) throws Exception {
+        agent.die();
+        robot.close();
+        robot = new Simulator(speed, dialect);
+        agent = new StubAgent(robot);
     }
 
     void startService() {

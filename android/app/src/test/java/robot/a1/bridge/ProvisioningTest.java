@@ -101,7 +101,7 @@ public final class ProvisioningTest extends OnRobot {
         assertEquals("started", adb("start", null).getString("ok"));
         assertEquals(BridgeService.class.getName(),
                 shadowOf(app).getNextStartedService().getComponent().getClassName());
-        assertEquals("stopped", adb("stop", null).getString("ok"));
+        assertTrue(adb("stop", null).getString("ok").startsWith("stopped"));
         assertEquals(BridgeService.class.getName(),
                 shadowOf(app).getNextStoppedService().getComponent().getClassName());
         assertEquals("Bundle[{error=the bridge is not running}]", adb("probe", null).toString());

@@ -7,21 +7,27 @@ import static org.junit.Assert.assertNull;
 import static org.junit.Assert.assertTrue;
 import static org.robolectric.Shadows.shadowOf;
 
+import android.app.AlarmManager;
 import android.app.Notification;
 import android.app.NotificationManager;
 import android.app.Service;
 import android.content.Intent;
 import android.net.ConnectivityManager;
 import android.os.Looper;
+import android.os.PowerManager;
+import android.os.SystemClock;
 import android.provider.Settings;
 import java.io.File;
 import java.nio.file.Files;
+import java.time.Duration;
 import java.util.List;
 import org.json.JSONObject;
 import org.junit.Test;
 import org.robolectric.Robolectric;
+import org.robolectric.shadows.ShadowAlarmManager;
 import org.robolectric.shadows.ShadowNetwork;
-import org.robolectric.shadows.ShadowPowerManager;
+import org.robolectric.shadows.ShadowSystemClock;
+import org.robolectric.util.ReflectionHelpers;
 import robot.a1.bridge.app.BridgeService;
 
 /** The foreground service's life. */
@@ -81,9 +87,41 @@ public final class ServiceTest extends OnRobot {
     }
 
     @Test
-    public void theWakeLockIsHeldOnlyWhileAWorkflowRuns() throws Exception {
+    public void byDefaultTheRobotStaysAwakeForAsLongAsTheBridgeRuns() throws Exception {
         boot();
-        assertFalse(awake());
+        cloud.send(Plans.chain("wf", Plans.move("안방")));
+        cloud.await("wf", "WORKFLOW_COMPLETED");
+        Wait.until("the workflow's lock to go", () -> !awake());
+        assertTrue(lock("link").isHeld() && lock("brief").isHeld());
+
+        service.destroy();
+        settle();
+        assertFalse(lock("link").isHeld() || lock("brief").isHeld());
+        assertEquals(List.of(), alarms());
+    }
+
+    @Test
+    public void aRobotThatMaySleepIsWokenForItsNextDeadline() throws Exception {
+        provision(settings() + "stay_awake = false\n", "token");
+        startService();
+        connect(binding(0));
+        // The next ping is due within 20 s; without word from the core, the alarm would be 60 s away.
+        Wait.until("an alarm for the ping", () -> alarms().stream().anyMatch(alarm -> {
+            long inMs = alarm.getTriggerAtMs() - SystemClock.elapsedRealtime();
+            return alarm.getType() == AlarmManager.ELAPSED_REALTIME_WAKEUP && inMs > 10_000 && inMs <= 20_000;
+        }));
+        assertFalse(lock("link").isHeld());
+
+        ShadowSystemClock.advanceBy(Duration.ofSeconds(11));
+        Wait.until("the processor to be let go", () -> !lock("brief").isHeld());
+        passTimeUntil("the alarm", () -> lock("brief").isHeld());
+        assertEquals(1, alarms().size());
+    }
+
+    @Test
+    public void theWorkflowsWakeLockIsHeldOnlyWhileOneRuns() throws Exception {
+        boot();
+        Wait.until("rest", () -> !awake());
         robot.holdNext("setMoveTo");
         cloud.send(Plans.walkthrough("wf"));
         Wait.until("the wake lock", this::awake);
@@ -135,7 +173,15 @@ public final class ServiceTest extends OnRobot {
     }
 
     private boolean awake() {
-        return ShadowPowerManager.getLatestWakeLock().isHeld();
+        return lock("workflow").isHeld();
+    }
+
+    private PowerManager.WakeLock lock(String name) {
+        return ReflectionHelpers.getField(ReflectionHelpers.<Power>getField(bridge, "power"), name);
+    }
+
+    private List<ShadowAlarmManager.ScheduledAlarm> alarms() {
+        return shadowOf(app.getSystemService(AlarmManager.class)).getScheduledAlarms();
     }
 
     private void awaitNotification(String text) throws Exception {

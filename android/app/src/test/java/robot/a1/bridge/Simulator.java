@@ -16,8 +16,12 @@ final class Simulator {
     private final List<String> journal = new CopyOnWriteArrayList<>();
 
     Simulator(int speed) throws IOException, JSONException {
+        this(speed, "assumed");
+    }
+
+    Simulator(int speed, String dialect) throws IOException, JSONException {
         process = new ProcessBuilder(System.getProperty("a1.cli"), "sim", "--listen", "tcp:127.0.0.1:0",
-                "--speed", Integer.toString(speed), "--json")
+                "--speed", Integer.toString(speed), "--dialect", dialect, "--json")
                 .redirectError(ProcessBuilder.Redirect.INHERIT).start();
         BufferedReader output = process.inputReader(UTF_8);
         String address = new JSONObject(output.readLine()).getString("listening");
@@ -29,8 +33,12 @@ final class Simulator {
 
     /** Makes the next task of a method start and then do nothing, so that a test can act in mid-step. */
     void holdNext(String method) throws Exception {
+        happen("{\"do\":\"hang_next\",\"method\":\"" + method + "\"}");
+    }
+
+    void happen(String json) throws Exception {
         long before = count("happened");
-        process.getOutputStream().write(("{\"do\":\"hang_next\",\"method\":\"" + method + "\"}\n").getBytes(UTF_8));
+        process.getOutputStream().write((json + "\n").getBytes(UTF_8));
         process.getOutputStream().flush();
         Wait.until("the simulator to take a happening", () -> count("happened") > before);
     }

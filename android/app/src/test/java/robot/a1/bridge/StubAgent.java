@@ -93,6 +93,7 @@ final class StubAgent extends ITaskManager.Stub {
 
     @Override
     public void unregisterListener(ITaskListener removed) {
+        before.accept("unregisterListener", "{}");
         listener = null;
     }
 

@@ -4,15 +4,14 @@ import android.content.Context;
 import android.net.ConnectivityManager;
 import android.os.Handler;
 import android.os.HandlerThread;
-import android.os.PowerManager;
 import android.provider.Settings;
 import android.util.Log;
 import java.io.File;
 import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Locale;
-import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
 import org.json.JSONException;
 import org.json.JSONObject;
@@ -22,7 +21,7 @@ import org.json.JSONObject;
  * and any thread may call it.
  *
  * <p>Once started it keeps itself running: it waits for settings, rebinds DeviceAgent, follows the
- * network, holds a wake lock while a workflow runs, and restarts the core if that fails.
+ * network, keeps the robot from sleeping through a command, and restarts the core if that fails.
  */
 public final class A1Bridge {
     /** Told what the bridge does. */
@@ -40,12 +39,16 @@ public final class A1Bridge {
     private final File root;
     private final Provisioning provisioning;
     private final Handler control;
-    private final PowerManager.WakeLock wakeLock;
-    private final Map<Listener, Executor> listeners = new ConcurrentHashMap<>();
+    private final Power power;
+    private final Listeners listeners = new Listeners();
     private final Backoff backoff = new Backoff();
 
     // Written on the control thread only.
     private boolean wanted;
+    /** A stopped bridge runs for as long as it has one of these. */
+    private final List<Halt> halts = new ArrayList<>();
+    private TaskManagerAdapter.Factory factory = AidlTaskManager.FACTORY;
+    private TaskManagerAdapter inProcess;
     private volatile Run run;
     private volatile Summary summary = new Summary(Summary.State.STOPPED, "");
 
@@ -53,9 +56,10 @@ public final class A1Bridge {
         @Override
         public void run() {
             endRun();
-            if (wanted) {
+            if (wanted || !halts.isEmpty()) {
                 beginRun();
             } else {
+                power.stop();
                 publish(new Summary(Summary.State.STOPPED, ""));
             }
         }
@@ -69,9 +73,7 @@ public final class A1Bridge {
         HandlerThread thread = new HandlerThread("a1-control");
         thread.start();
         control = new Handler(thread.getLooper());
-        wakeLock = context.getSystemService(PowerManager.class)
-                .newWakeLock(PowerManager.PARTIAL_WAKE_LOCK, "a1bridge:workflow");
-        wakeLock.setReferenceCounted(false);
+        power = new Power(context, control);
     }
 
     /** The process's bridge, which is stopped at first. */
@@ -81,6 +83,30 @@ public final class A1Bridge {
             instance = new A1Bridge(application == null ? context : application);
         }
         return instance;
+    }
+
+    /** Speaks to DeviceAgent's service through another AIDL. Call it before {@link #start}. */
+    public void useAdapter(final TaskManagerAdapter.Factory adapters) {
+        Objects.requireNonNull(adapters, "adapters");
+        control.post(new Runnable() {
+            @Override
+            public void run() {
+                factory = adapters;
+                restart.run();
+            }
+        });
+    }
+
+    /** For a host in DeviceAgent's own process. The settings must have {@code android.in_process = true}. */
+    public void useInProcess(final TaskManagerAdapter adapter) {
+        Objects.requireNonNull(adapter, "adapter");
+        control.post(new Runnable() {
+            @Override
+            public void run() {
+                inProcess = adapter;
+                restart.run();
+            }
+        });
     }
 
     /** Starts the bridge unless it is started, and returns at once. */
@@ -94,6 +120,47 @@ public final class A1Bridge {
      */
     public void stop() {
         want(false);
+    }
+
+    /**
+     * Stops the robot's motion and cleaning, and cancels every workflow. It works on a stopped bridge too. It
+     * waits for DeviceAgent, so keep it off the main thread.
+     *
+     * @throws IllegalStateException if DeviceAgent has not confirmed the stop within 15 s
+     */
+    public void halt() {
+        final Halt halt = new Halt();
+        listeners.add(new Executor() {
+            @Override
+            public void execute(Runnable task) {
+                task.run();
+            }
+        }, halt);
+        control.post(new Runnable() {
+            @Override
+            public void run() {
+                halts.add(halt);
+                if (run == null) {
+                    restart.run();
+                } else {
+                    send(halt);
+                }
+            }
+        });
+        try {
+            halt.await();
+        } finally {
+            listeners.remove(halt);
+            control.post(new Runnable() {
+                @Override
+                public void run() {
+                    halts.remove(halt);
+                    if (!wanted && halts.isEmpty()) {
+                        restart.run();
+                    }
+                }
+            });
+        }
     }
 
     /** The state in brief, without waiting. */
@@ -115,7 +182,7 @@ public final class A1Bridge {
                     status.put("problem", e.getMessage());
                 }
             }
-            return status.put("wake_lock", wakeLock.isHeld()).toString(2);
+            return status.put("wake_lock", power.isAwake()).toString(2);
         } catch (JSONException e) {
             throw new IllegalStateException("the core's status is not JSON", e);
         }
@@ -134,12 +201,12 @@ public final class A1Bridge {
     }
 
     /** Calls {@code listener} on {@code executor}, which should keep order and must not block its caller. */
-    public void addListener(final Executor executor, final Listener listener) {
-        listeners.put(listener, executor);
+    public void addListener(Executor executor, final Listener listener) {
+        listeners.add(executor, listener);
         control.post(new Runnable() {
             @Override
             public void run() {
-                tell(listener, executor, null, summary);
+                listeners.tell(listener, null, summary);
             }
         });
     }
@@ -188,12 +255,20 @@ public final class A1Bridge {
     private void beginRun() {
         File settings = provisioning.settings();
         if (settings == null) {
+            power.stop();
             publish(new Summary(Summary.State.UNPROVISIONED, ""));
             return;
         }
         try {
+            // Until the settings are read, so that a start that fails is tried again on time.
+            power.start(true);
             AgentSettings agent = Core.verify(settings);
+            power.start(agent.staysAwake);
             run = new Run(settings);
+            // Before DeviceAgent is there, so that no stored workflow goes on first.
+            for (Halt halt : halts) {
+                send(halt);
+            }
             run.attach(agent);
             publish(new Summary(false, false, false, 0));
             provisioning.removeOlderThan(settings);
@@ -201,6 +276,15 @@ public final class A1Bridge {
             Log.w(Logs.TAG, "Could not remove the replaced settings", e);
         } catch (RuntimeException | LinkageError e) {
             fail(e instanceof IllegalStateException ? e.getMessage() : e.toString());
+        }
+    }
+
+    private void send(Halt halt) {
+        try {
+            halt.sendTo(run.core);
+        } catch (IllegalStateException e) {
+            // A stop is carried out before its receipt, which waits for the disk.
+            Log.w(Logs.TAG, "The operator's stop has no receipt: " + e.getMessage());
         }
     }
 
@@ -222,47 +306,16 @@ public final class A1Bridge {
     }
 
     private void publish(Summary now) {
-        if (now.busy) {
-            // No time-out: every wait in a workflow has a deadline of its own.
-            wakeLock.acquire();
-        } else if (wakeLock.isHeld()) {
-            wakeLock.release();
-        }
+        power.setBusy(now.busy);
         summary = now;
-        tellAll(null, now);
-    }
-
-    private void tellAll(String event, Summary change) {
-        for (Map.Entry<Listener, Executor> entry : listeners.entrySet()) {
-            tell(entry.getKey(), entry.getValue(), event, change);
-        }
-    }
-
-    private void tell(final Listener listener, Executor executor, final String event, final Summary change) {
-        try {
-            executor.execute(new Runnable() {
-                @Override
-                public void run() {
-                    if (!listeners.containsKey(listener)) {
-                        return;
-                    }
-                    if (event != null) {
-                        listener.onEvent(event);
-                    } else {
-                        listener.onChange(change);
-                    }
-                }
-            });
-        } catch (RuntimeException e) {
-            Log.w(Logs.TAG, "A listener or its executor threw " + e.getClass().getName());
-        }
+        listeners.tellAll(null, now);
     }
 
     /** The core and what feeds it, from one start to the next stop or failure. */
     private final class Run implements Core.Observer {
         private final Core core;
         private NetworkWatch network;
-        private AgentBinding binding;
+        private AgentLink link;
 
         Run(File settings) {
             String boots = Settings.Global.getString(context.getContentResolver(), Settings.Global.BOOT_COUNT);
@@ -271,9 +324,11 @@ public final class A1Bridge {
 
         void attach(AgentSettings agent) {
             network = new NetworkWatch(context.getSystemService(ConnectivityManager.class), core);
-            if (agent != null) {
-                binding = new AgentBinding(context, control, core, agent);
-                binding.open();
+            if (agent.place != AgentSettings.Place.SOCKET) {
+                link = agent.place == AgentSettings.Place.SERVICE
+                        ? new AgentBinding(context, control, core, agent, factory)
+                        : new InProcessLink(control, core, inProcess);
+                link.open();
             }
         }
 
@@ -281,8 +336,8 @@ public final class A1Bridge {
             if (!core.stop()) {
                 Log.e(Logs.TAG, "The core missed its deadline to stop");
             }
-            if (binding != null) {
-                binding.close();
+            if (link != null) {
+                link.close();
             }
             if (network != null) {
                 network.close();
@@ -291,7 +346,7 @@ public final class A1Bridge {
 
         @Override
         public void onEvent(String event) {
-            tellAll(event, null);
+            listeners.tellAll(event, null);
         }
 
         @Override
@@ -301,6 +356,18 @@ public final class A1Bridge {
                 public void run() {
                     if (run == Run.this) {
                         publish(now);
+                    }
+                }
+            });
+        }
+
+        @Override
+        public void onDeadline(final long inMs) {
+            control.post(new Runnable() {
+                @Override
+                public void run() {
+                    if (run == Run.this) {
+                        power.wakeIn(inMs);
                     }
                 }
             });

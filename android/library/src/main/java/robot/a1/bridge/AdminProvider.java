@@ -9,6 +9,9 @@ import android.os.Bundle;
 import android.os.ParcelFileDescriptor;
 import java.io.FileNotFoundException;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
+import java.util.Base64;
+import org.json.JSONArray;
 
 /**
  * The bridge's only door, and it opens to adb alone. scripts/deploy is its client.
@@ -71,7 +74,12 @@ public class AdminProvider extends ContentProvider {
             case "status":
                 return bridge().status();
             case "probe":
-                return bridge().core().probe();
+                return bridge().core().probe(null);
+            case "probe-active":
+                return bridge().core().probe(trial(arg));
+            case "halt":
+                bridge().halt();
+                return "the robot has stopped, and no workflow is left";
             default:
                 throw new IOException("this app has no command '" + name + "'");
         }
@@ -100,6 +108,19 @@ public class AdminProvider extends ContentProvider {
     @Override
     public final int update(Uri uri, ContentValues values, String where, String[] args) {
         throw new UnsupportedOperationException();
+    }
+
+    /** The rooms come in Base64, each followed by a comma, since the device's shell parses the argument. */
+    private static String trial(String rooms) throws IOException {
+        JSONArray names = new JSONArray();
+        try {
+            for (String room : rooms.isEmpty() ? new String[0] : rooms.split(",")) {
+                names.put(new String(Base64.getDecoder().decode(room), StandardCharsets.UTF_8));
+            }
+        } catch (IllegalArgumentException e) {
+            throw new IOException("a room's name is not in Base64", e);
+        }
+        return "{\"rooms\":" + names + "}";
     }
 
     private A1Bridge bridge() {

@@ -16,7 +16,7 @@ import java.security.GeneralSecurityException;
  * <p>All state belongs to the control thread. Callbacks come from other threads and can be late, so
  * each one names the {@link Bond} or {@link Peer} it is about, and is dropped if that is history.
  */
-final class AgentBinding {
+final class AgentBinding implements AgentLink {
     private static final long FIRST_CONNECT_DEADLINE_MS = 10_000;
     private static final long LONGEST_CONNECT_DEADLINE_MS = 160_000;
 
@@ -24,6 +24,7 @@ final class AgentBinding {
     private final Handler control;
     private final Core core;
     private final AgentSettings agent;
+    private final TaskManagerAdapter.Factory adapters;
     private final Backoff backoff = new Backoff();
     private long connectDeadlineMs = FIRST_CONNECT_DEADLINE_MS;
     private Bond bond;
@@ -45,14 +46,17 @@ final class AgentBinding {
         }
     };
 
-    AgentBinding(Context context, Handler control, Core core, AgentSettings agent) {
+    AgentBinding(Context context, Handler control, Core core, AgentSettings agent,
+            TaskManagerAdapter.Factory adapters) {
         this.context = context;
         this.control = control;
         this.core = core;
         this.agent = agent;
+        this.adapters = adapters;
     }
 
-    void open() {
+    @Override
+    public void open() {
         ComponentName service = new ComponentName(agent.packageName, agent.serviceClass);
         try {
             // Before binding too, since binding would start an impostor.
@@ -71,7 +75,8 @@ final class AgentBinding {
         }
     }
 
-    void close() {
+    @Override
+    public void close() {
         control.removeCallbacks(bindAgain);
         control.removeCallbacks(giveUpWaiting);
         dropPeer();
@@ -114,7 +119,7 @@ final class AgentBinding {
         try {
             // Again, since the package may have been replaced while the binding waited.
             int uid = AgentTrust.verifiedUid(context.getPackageManager(), agent);
-            Peer found = new Peer(binder, new AidlTaskManager(binder, uid));
+            Peer found = new Peer(binder, new Attachment(adapters.create(binder), uid));
             binder.linkToDeath(found, 0);
             peer = found;
         } catch (GeneralSecurityException e) {
@@ -127,18 +132,13 @@ final class AgentBinding {
         // No deadline from here: each new attempt on a hung DeviceAgent would strand another thread.
         control.removeCallbacks(giveUpWaiting);
         core.deviceUnavailable("waiting for DeviceAgent to accept the listener");
-        Thread registration = new Thread(peer, "a1-register");
-        registration.setDaemon(true);
-        registration.start();
+        peer.attachment.open(peer);
     }
 
     private void dropPeer() {
         if (peer != null) {
-            if (peer.session != null) {
-                peer.session.close();
-            }
+            peer.attachment.close();
             peer.binder.unlinkToDeath(peer, 0);
-            peer.tasks.unregister();
             peer = null;
         }
     }
@@ -153,13 +153,9 @@ final class AgentBinding {
 
         abstract void take();
 
-        void tooLate() {
-        }
-
         @Override
         public void run() {
             if (subject != bond && subject != peer) {
-                tooLate();
                 return;
             }
             try {
@@ -209,20 +205,18 @@ final class AgentBinding {
     }
 
     /** One process of DeviceAgent. */
-    private final class Peer implements IBinder.DeathRecipient, Runnable {
+    private final class Peer implements IBinder.DeathRecipient, Attachment.Outcome {
         private final IBinder binder;
-        private final AidlTaskManager tasks;
-        private DeviceSession session;
+        private final Attachment attachment;
 
-        Peer(IBinder binder, AidlTaskManager tasks) {
+        Peer(IBinder binder, Attachment attachment) {
             this.binder = binder;
-            this.tasks = tasks;
+            this.attachment = attachment;
         }
 
         @Override
-        public void run() {
-            final String refusal = register();
-            control.post(new Step(Peer.this) {
+        public void onRegistered(final String refusal) {
+            control.post(new Step(this) {
                 @Override
                 void take() {
                     if (refusal != null) {
@@ -231,14 +225,7 @@ final class AgentBinding {
                     }
                     backoff.reset();
                     connectDeadlineMs = FIRST_CONNECT_DEADLINE_MS;
-                    session = core.connect();
-                    tasks.deliverTo(session);
-                    session.serve(tasks);
-                }
-
-                @Override
-                void tooLate() {
-                    tasks.unregister();
+                    attachment.serve(core);
                 }
             });
         }
@@ -251,14 +238,6 @@ final class AgentBinding {
                     awaitConnection("DeviceAgent's process died");
                 }
             });
-        }
-
-        private String register() {
-            try {
-                return tasks.register() ? null : "DeviceAgent did not accept the listener; is its AIDL the bridge's?";
-            } catch (RemoteException | RuntimeException e) {
-                return "registering with DeviceAgent threw " + e;
-            }
         }
     }
 }

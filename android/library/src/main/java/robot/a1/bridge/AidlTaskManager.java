@@ -2,111 +2,107 @@ package robot.a1.bridge;
 
 import android.os.Binder;
 import android.os.IBinder;
+import android.os.Parcel;
 import android.os.RemoteException;
-import android.util.Log;
-import robot.a1.deviceagent.ITaskListener;
-import robot.a1.deviceagent.ITaskManager;
+import java.util.Arrays;
+import java.util.List;
 
 /**
- * The only class that knows DeviceAgent's AIDL. That interface is an assumption: to fit the real
- * one, replace the .aidl files and translate here.
+ * The adapter for the AIDL in android/aidl. It writes the transactions itself, since generated classes would
+ * clash with those of a host app that compiles the same files.
  */
-final class AidlTaskManager implements DeviceSession.Port {
-    private static final String UNSUPPORTED = "{\"error\":{\"reason_code\":\"UNSUPPORTED\"}}";
-
-    private final ITaskManager agent;
-    private final int agentUid;
-    private volatile DeviceSession session;
-
-    private final ITaskListener listener = new ITaskListener.Stub() {
+final class AidlTaskManager implements TaskManagerAdapter {
+    static final Factory FACTORY = new Factory() {
         @Override
-        public void onTaskEvent(String event) {
-            if (accepts(event)) {
-                session.event(event);
-            }
-        }
-
-        @Override
-        public void onContext(String context) {
-            if (accepts(context)) {
-                session.context(context);
-            }
+        public TaskManagerAdapter create(IBinder service) {
+            return new AidlTaskManager(service);
         }
     };
 
-    AidlTaskManager(IBinder binder, int agentUid) {
-        this.agent = ITaskManager.Stub.asInterface(binder);
-        this.agentUid = agentUid;
-    }
+    private static final String MANAGER = "robot.a1.deviceagent.ITaskManager";
+    private static final String LISTENER = "robot.a1.deviceagent.ITaskListener";
+    /** In the order of their numbers. */
+    private static final List<String> METHODS = Arrays.asList("registerListener", "unregisterListener",
+            "submitTask", "scheduleTask", "submitWorkflow", "scheduleWorkflow", "cancelTask", "cancelWorkflow",
+            "getTaskStatus", "listTasks", "getQueueStatus", "getPlanningContext", "getInfo");
+    private static final int ON_TASK_EVENT = IBinder.FIRST_CALL_TRANSACTION;
+    private static final int ON_CONTEXT = IBinder.FIRST_CALL_TRANSACTION + 1;
+    private static final String UNSUPPORTED = "{\"error\":{\"reason_code\":\"UNSUPPORTED\"}}";
 
-    /** Blocks for as long as DeviceAgent takes. A service that lacks the method answers false. */
-    boolean register() throws RemoteException {
-        return agent.registerListener(listener);
-    }
+    private final IBinder service;
+    private volatile Callbacks callbacks;
 
-    /** Earlier callbacks are dropped: the core begins a session by reading the tasks and the context. */
-    void deliverTo(DeviceSession target) {
-        session = target;
-    }
-
-    /** Does not block. */
-    void unregister() {
-        try {
-            agent.unregisterListener(listener);
-        } catch (RemoteException | RuntimeException e) {
-            Log.d(Logs.TAG, "DeviceAgent has gone, and the listener with it");
+    private final Binder listener = new Binder() {
+        @Override
+        protected boolean onTransact(int code, Parcel data, Parcel reply, int flags) throws RemoteException {
+            if (code != ON_TASK_EVENT && code != ON_CONTEXT) {
+                return super.onTransact(code, data, reply, flags);
+            }
+            data.enforceInterface(LISTENER);
+            if (code == ON_TASK_EVENT) {
+                callbacks.onTaskEvent(data.readString());
+            } else {
+                callbacks.onContext(data.readString());
+            }
+            return true;
         }
+    };
+
+    private AidlTaskManager(IBinder service) {
+        this.service = service;
+        listener.attachInterface(null, LISTENER);
+    }
+
+    /** A service that lacks the method answers false. */
+    @Override
+    public boolean register(Callbacks target) throws RemoteException {
+        callbacks = target;
+        Parcel reply = transact("registerListener", null);
+        try {
+            reply.readException();
+            return reply.readInt() != 0;
+        } finally {
+            reply.recycle();
+        }
+    }
+
+    /** It waits, though the AIDL says oneway, so that it cannot arrive after the next registration. */
+    @Override
+    public void unregister() throws RemoteException {
+        transact("unregisterListener", null).recycle();
     }
 
     @Override
-    public String call(String name, String args) {
+    public String call(String name, String args) throws RemoteException {
+        if (METHODS.indexOf(name) < METHODS.indexOf("submitTask")) {
+            return UNSUPPORTED;
+        }
+        Parcel reply = transact(name, args);
         try {
-            return transact(name, args);
-        } catch (RemoteException | RuntimeException e) {
-            // Even after TransactionTooLargeException the call may have run, and DeadObjectException
-            // may only mean a full buffer. The peer's message could quote a room or speech.
-            Log.w(Logs.TAG, name + " threw " + e.getClass().getName());
-            return null;
+            reply.readException();
+            String answer = reply.readString();
+            // It is optional, and Binder answers a method that the peer lacks with null.
+            return answer == null && name.equals("getInfo") ? UNSUPPORTED : answer;
+        } finally {
+            reply.recycle();
         }
     }
 
-    private String transact(String name, String args) throws RemoteException {
-        switch (name) {
-            case "submitTask":
-                return agent.submitTask(args);
-            case "scheduleTask":
-                return agent.scheduleTask(args);
-            case "submitWorkflow":
-                return agent.submitWorkflow(args);
-            case "scheduleWorkflow":
-                return agent.scheduleWorkflow(args);
-            case "cancelTask":
-                return agent.cancelTask(args);
-            case "cancelWorkflow":
-                return agent.cancelWorkflow(args);
-            case "getTaskStatus":
-                return agent.getTaskStatus(args);
-            case "listTasks":
-                return agent.listTasks(args);
-            case "getQueueStatus":
-                return agent.getQueueStatus(args);
-            case "getPlanningContext":
-                return agent.getPlanningContext(args);
-            case "getInfo":
-                // It is optional, and Binder answers a method that the peer lacks with null.
-                String info = agent.getInfo(args);
-                return info == null ? UNSUPPORTED : info;
-            default:
-                return UNSUPPORTED;
+    /** Without {@code args}, the argument is the listener. The caller recycles the reply. */
+    private Parcel transact(String method, String args) throws RemoteException {
+        Parcel data = Parcel.obtain();
+        Parcel reply = Parcel.obtain();
+        try {
+            data.writeInterfaceToken(MANAGER);
+            if (args == null) {
+                data.writeStrongBinder(listener);
+            } else {
+                data.writeString(args);
+            }
+            service.transact(IBinder.FIRST_CALL_TRANSACTION + METHODS.indexOf(method), data, reply, 0);
+            return reply;
+        } finally {
+            data.recycle();
         }
-    }
-
-    private boolean accepts(String json) {
-        int caller = Binder.getCallingUid();
-        if (caller != agentUid) {
-            Log.w(Logs.TAG, "Ignored a callback from UID " + caller + ", which is not DeviceAgent's");
-            return false;
-        }
-        return json != null && session != null;
     }
 }

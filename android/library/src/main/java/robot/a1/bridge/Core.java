@@ -10,6 +10,9 @@ final class Core {
 
         void onChange(Summary summary);
 
+        /** While no workflow runs: the core next needs the processor after this long. */
+        void onDeadline(long inMs);
+
         /** The core ended without having been asked to. */
         void onFailure(String reason);
     }
@@ -18,7 +21,7 @@ final class Core {
     // dumpsys gives a service five seconds.
     private static final int STATUS_DEADLINE_MS = 3_000;
     private static final int RECEIPT_DEADLINE_MS = 10_000;
-    private static final int PROBE_DEADLINE_MS = 60_000;
+    private static final int PROBE_DEADLINE_MS = 900_000;
 
     private final long handle;
 
@@ -37,14 +40,9 @@ final class Core {
         }.start();
     }
 
-    /**
-     * Checks settings and the files that they name, as a start would.
-     *
-     * @return DeviceAgent's service, or null if the settings point at a simulator's socket
-     */
+    /** Checks settings and the files that they name, as a start would. */
     static AgentSettings verify(File settings) {
-        String[] agent = Native.verify(settings.getPath());
-        return agent == null ? null : new AgentSettings(agent[0], agent[1], agent[2]);
+        return new AgentSettings(Native.verify(settings.getPath()));
     }
 
     /** Returns whether the core ended within its deadline. */
@@ -60,8 +58,13 @@ final class Core {
         return Native.status(handle, STATUS_DEADLINE_MS);
     }
 
-    String probe() {
-        return Native.probe(handle, PROBE_DEADLINE_MS);
+    /**
+     * Returns the report, or throws it if a check has failed.
+     *
+     * @param trial null for reads only, or else the rooms of an active probe as JSON
+     */
+    String probe(String trial) {
+        return Native.probe(handle, trial, PROBE_DEADLINE_MS);
     }
 
     String handOver(String message) {
@@ -85,6 +88,9 @@ final class Core {
                 case "summary":
                     observer.onChange(new Summary(Boolean.parseBoolean(notice[1]), Boolean.parseBoolean(notice[2]),
                             Boolean.parseBoolean(notice[3]), Integer.parseInt(notice[4])));
+                    break;
+                case "deadline":
+                    observer.onDeadline(Long.parseLong(notice[1]));
                     break;
                 default:
                     observer.onFailure(notice[1]);

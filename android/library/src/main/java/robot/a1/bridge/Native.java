@@ -27,7 +27,7 @@ final class Native {
 
     static native String status(long core, int deadlineMs);
 
-    static native String probe(long core, int deadlineMs);
+    static native String probe(long core, String trial, int deadlineMs);
 
     static native String handOver(long core, String message, int deadlineMs);
 

@@ -17,7 +17,7 @@ public final class Summary {
     public final String problem;
     public final boolean cloudConnected;
     public final boolean deviceConnected;
-    /** A workflow needs the processor awake. */
+    /** A workflow runs, or its last events are not yet stored and sent. */
     public final boolean busy;
     /** How many workflows are unfinished. */
     public final int workflows;

@@ -13,7 +13,7 @@ public final class ServiceAdminProvider extends AdminProvider {
                 return "started";
             case "stop":
                 getContext().stopService(BridgeService.intent(getContext()));
-                return "stopped";
+                return "stopped; a task that runs goes on, and 'halt' stops the robot";
             default:
                 return super.command(name, arg);
         }

@@ -1,0 +1,54 @@
+//! Unfinished tasks that bear no id of the bridge's. If DeviceAgent echoes none, any of them may be
+//! a task that the bridge has lost track of.
+
+use crate::contract::TaskIds;
+use crate::time::BootMs;
+
+/// Far more than one robot runs at once.
+const KEPT: usize = 256;
+
+#[derive(Default)]
+pub struct UnclaimedTasks(Vec<UnclaimedTask>);
+
+pub struct UnclaimedTask {
+    pub task_id: String,
+    pub method: Option<String>,
+    pub first_seen_at: BootMs,
+    pub cancelled_at: Option<BootMs>,
+}
+
+impl UnclaimedTasks {
+    pub fn iter(&self) -> impl Iterator<Item = &UnclaimedTask> {
+        self.0.iter()
+    }
+
+    pub fn note(&mut self, task_id: &str, method: Option<&String>, now: BootMs) {
+        if self.0.len() < KEPT && self.0.iter().all(|task| task.task_id != task_id) {
+            let (task_id, method) = (task_id.to_owned(), method.cloned());
+            self.0.push(UnclaimedTask { task_id, method, first_seen_at: now, cancelled_at: None });
+        }
+    }
+
+    /// It has ended, or has turned out to be the bridge's.
+    pub fn remove(&mut self, task_id: &str) {
+        self.0.retain(|task| task.task_id != task_id);
+    }
+
+    /// A list may be older than a task that was first seen after it was asked for.
+    pub fn keep_listed<'a>(
+        &mut self,
+        listed: impl Iterator<Item = &'a TaskIds> + Clone,
+        asked_after: BootMs,
+    ) {
+        let is_listed = |task: &UnclaimedTask| {
+            listed.clone().any(|ids| ids.task_id.as_ref() == Some(&task.task_id))
+        };
+        self.0.retain(|task| task.first_seen_at >= asked_after || is_listed(task));
+    }
+
+    pub fn note_cancelled(&mut self, task_id: &str, now: BootMs) {
+        for task in self.0.iter_mut().filter(|task| task.task_id == task_id) {
+            task.cancelled_at = Some(now);
+        }
+    }
+}
