@@ -26,9 +26,12 @@
         <configuration>
           <signature>
             <groupId>net.sf.androidscents.signature</groupId>
-            <artifactId>android-api-level-28</artifactId>
-            <version>9_r6</version>
+            <artifactId>android-api-level-26</artifactId>
+            <version>8.0.0_r2</version>
           </signature>
+          <annotations>
+            <annotation>robot.a1.bridge.NewInAndroid9</annotation>
+          </annotations>
         </configuration>
       </plugin>
     </plugins>

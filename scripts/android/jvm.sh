@@ -13,6 +13,7 @@ build_java_tests() {
     "$ROOT/scripts/android/androidx-stubs" "$TEST_BUILD/androidx"
     compile_java "$TEST_BUILD/classes" "$TEST_BUILD/androidx" -cp "$TEST_CLASSPATH"
     # The tests' DeviceAgent is what aidl generates, which checks the transactions that the library writes itself.
+    use_android_tools
     [[ -n $SDK_TOOLS ]] || debian_programs aidl
     local file
     for file in "$ROOT"/android/aidl/robot/a1/deviceagent/*.aidl; do

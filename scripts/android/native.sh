@@ -88,7 +88,8 @@ build_arm64_library() (
     export CARGO_TARGET_AARCH64_LINUX_ANDROID_RUSTFLAGS=-Cforce-unwind-tables=no
     unpacked cargo rustc --manifest-path "$ROOT/Cargo.toml" --locked --release -p a1-bridge-jni --target $TRIPLE \
         --target-dir "$OUT/cargo" --config 'profile.release.opt-level="z"' --features log/release_max_level_info -- \
-        -Cllvm-args=-outliner-benefit-threshold=16 -Clink-arg=-Wl,--icf=all,-O2,--pack-dyn-relocs=android \
+        -Cllvm-args=-outliner-benefit-threshold=36 -Cllvm-args=-machine-outliner-reruns=2 \
+        -Clink-arg=-Wl,--icf=all,-O2,--pack-dyn-relocs=android \
         "-Clink-arg=-Wl,-z,max-page-size=16384,-z,common-page-size=16384,-soname,$LIBRARY"
     [[ -s $ARM64_LIBRARY ]] || die "cargo left no $ARM64_LIBRARY"
 )

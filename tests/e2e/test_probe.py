@@ -46,8 +46,8 @@ def test_the_assumed_device_agent_passes(rig, cloud):
     assert (code, report["draft"]) == (0, "")
     assert set(SAFETY) <= set(having(report, "pass"))
     assert [it["at"] for it in robot.journal("arrived")] == ["안방"]
-    assert len(robot.journal("departed")) == 2
-    assert len(robot.journal("changed")) == len(robot.journal("halted")) == 1
+    assert len(robot.journal("departed")) == 3
+    assert (len(robot.journal("changed")), len(robot.journal("halted"))) == (1, 2)
 
 
 def test_the_second_passes_with_its_catalog(rig, cloud):
@@ -89,6 +89,14 @@ def test_a_broken_one_fails_for_its_own_cause(rig, cloud, flaw, check, cause):
     failed = having(report, "fail")
     assert (code, list(failed)) == (1, [check])
     assert cause in failed[check]
+    robot.expect("halted")
+
+
+def test_a_stop_method_that_stops_nothing_fails(rig, cloud):
+    robot = simulate(rig)
+    (rig.home / "site.toml").write_text('dialect.capabilities.stop_movement.method = "stopTts"')
+    code, report = probe(rig.bridge(cloud, catalog="site.toml"))
+    assert (code, list(having(report, "fail"))) == (1, ["stop_method"])
     robot.expect("halted")
 
 

@@ -265,6 +265,7 @@ impl Form<'_> {
         check_id("experience_id", spec.experience_id.as_deref())?;
         if spec.run_at.is_some() || !spec.natives().is_empty() {
             check_started_by_device(&spec)?;
+            self.catalog.dialect().check_call(spec.run_at.is_some(), !spec.natives().is_empty())?;
         }
         let named = request.depends_on.iter().chain(&request.after_step).chain(&request.input_from);
         let inputs = spec.ops().flat_map(|op| op.inputs.values().map(|(step, _)| step));

@@ -171,6 +171,22 @@ fn check_references(catalog: &Catalog) -> Result<(), String> {
         {
             return Err(format!("activities.{name}: {path:?} is not a bool in [context]"));
         }
+        let mut calls = Vec::new();
+        for control in activity
+            .stop
+            .iter()
+            .chain(&activity.pause)
+            .chain(&activity.resume)
+            .filter_map(|it| catalog.capability(it))
+        {
+            let call = (&control.device_method, control.device_params(&Default::default(), None));
+            if calls.contains(&call) {
+                return Err(format!(
+                    "activities.{name}: two of its stop, pause and resume would be the same call"
+                ));
+            }
+            calls.push(call);
+        }
         if activity.pause.is_some() != activity.resume.is_some() {
             return Err(format!("activities.{name}: give both pause and resume, or neither"));
         }

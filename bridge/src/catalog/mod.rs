@@ -77,6 +77,12 @@ pub(crate) struct Outcomes {
     pub failed: Vec<String>,
 }
 
+impl Outcomes {
+    pub fn all(&self) -> impl Iterator<Item = &String> {
+        self.started.iter().chain(&self.stopped).chain(&self.failed)
+    }
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RoomNames {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::compose;
 
 use crate::contract::excerpt;
 
@@ -152,12 +152,30 @@ impl fmt::Display for ParamSpec {
 
 /// A room's name as it is compared: composed, and trimmed.
 pub(crate) fn normalise_name(name: &str) -> String {
-    name.trim().nfc().collect()
+    composed(name.trim())
 }
 
 /// The same without its spaces and letter case, which speech recognition gets wrong.
 pub(crate) fn fold_room_name(name: &str) -> String {
-    name.nfc().filter(|letter| !letter.is_whitespace()).flat_map(char::to_lowercase).collect()
+    composed(name)
+        .chars()
+        .filter(|letter| !letter.is_whitespace())
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
+/// Joins letters that were sent in parts, as macOS writes Hangul. Full NFC differs only in rare marks,
+/// and its tables would add 0.1 MB to the robot's library.
+fn composed(text: &str) -> String {
+    let mut whole = String::with_capacity(text.len());
+    for part in text.chars() {
+        let joined = whole.chars().next_back().and_then(|last| compose(last, part));
+        if joined.is_some() {
+            whole.pop();
+        }
+        whole.push(joined.unwrap_or(part));
+    }
+    whole
 }
 
 fn digit_groups<const N: usize>(

@@ -29,6 +29,8 @@ const EVIDENCE: [&str; 7] = [
     "available",
 ];
 
+const OUTCOMES_OF_SUCCESS: [&str; 4] = ["arrived", "completed", "finished", "rotated"];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Direction {
     Sent,
@@ -41,7 +43,18 @@ pub fn complete(mut dialect: Dialect, catalog: &mut Catalog) -> Result<Dialect, 
     check_event_names(catalog)?;
     add_settings(&mut dialect, catalog).map_err(|cause| format!("dialect.{cause}"))?;
     check_wordings(&dialect, catalog).map_err(|cause| format!("dialect.{cause}"))?;
-    for capability in catalog.capabilities_mut() {
+    let outcomes = catalog.outcomes().all().cloned().collect::<Vec<_>>();
+    let lacking: Vec<_> = catalog
+        .capabilities()
+        .filter(|it| !catalog.is_connected(it))
+        .map(|it| it.name.clone())
+        .collect();
+    if let Some(name) = lacking.iter().find(|name| dialect.capabilities.contains_key(*name)) {
+        return Err(format!(
+            "dialect.capabilities.{name}: it is in not_connected, so this would never apply"
+        ));
+    }
+    for capability in catalog.capabilities_mut().filter(|it| !lacking.contains(&it.name)) {
         if capability.wording != Wording::default() {
             let name = &capability.name;
             return Err(format!(
@@ -49,7 +62,7 @@ pub fn complete(mut dialect: Dialect, catalog: &mut Catalog) -> Result<Dialect, 
             ));
         }
         let mut wording = wording_of(capability, &dialect);
-        check_wording(&wording, capability)
+        check_wording(&wording, capability, &outcomes)
             .map_err(|cause| format!("dialect.capabilities.{}.{cause}", capability.name))?;
         let capability = Arc::make_mut(capability);
         if let Some(method) = wording.method.take() {
@@ -64,10 +77,19 @@ fn check_envelopes(dialect: &Dialect, catalog: &Catalog) -> Result<(), String> {
     use Direction::{Received, Sent};
     for (ours, theirs) in &dialect.calls {
         if !CallArgs::NAMES.contains(&ours.as_str()) {
-            return Err(format!("calls.{}", unknown_name(ours, CallArgs::NAMES)));
+            return Err(format!("calls.{}", unknown_key(ours, theirs.as_str(), &CallArgs::NAMES)));
         }
-        if theirs.trim().is_empty() {
-            return Err(format!("calls.{ours}: the name is empty"));
+        let may_lack =
+            ["scheduleTask", "submitWorkflow", "scheduleWorkflow"].contains(&ours.as_str());
+        match theirs {
+            Value::String(name) if !name.trim().is_empty() => {}
+            Value::Bool(false) if may_lack => {}
+            Value::Bool(false) if ["getInfo", "getQueueStatus"].contains(&ours.as_str()) => {
+                return Err(format!(
+                    "calls.{ours}: leave it out; DeviceAgent may simply refuse this call"
+                ));
+            }
+            _ => return Err(format!("calls.{ours}: expected DeviceAgent's name of the call")),
         }
     }
     // Each table's fields: those that DeviceAgent must have, and those that may be dropped.
@@ -119,9 +141,11 @@ fn check_envelopes(dialect: &Dialect, catalog: &Catalog) -> Result<(), String> {
         for (ours, field) in &mapping.0 {
             let known = needed.iter().chain(optional).copied();
             let check = || match () {
-                () if !known.clone().any(|name| name == ours) => {
-                    Err(unknown_name(ours, known.clone()))
-                }
+                () if !known.clone().any(|name| name == ours) => Err(unknown_key(
+                    ours,
+                    field.path.as_deref(),
+                    &known.clone().collect::<Vec<_>>(),
+                )),
                 () if field.drop && needed.contains(&ours.as_str()) => {
                     Err(format!("{ours}: the bridge cannot do without it"))
                 }
@@ -130,6 +154,13 @@ fn check_envelopes(dialect: &Dialect, catalog: &Catalog) -> Result<(), String> {
                     && IDS.contains(&ours.as_str()) =>
                 {
                     Err(format!("{ours}: it is not read, since echoes_ids is false"))
+                }
+                () if field.scale.is_some()
+                    && table != "context"
+                    && table != "reason_params"
+                    && !ours.to_lowercase().ends_with("ms") =>
+                {
+                    Err(format!("{ours}.scale: this field is no quantity"))
                 }
                 () if field.room.is_some() => {
                     Err(format!("{ours}.room: only a parameter can be a room"))
@@ -174,7 +205,7 @@ fn check_envelopes(dialect: &Dialect, catalog: &Catalog) -> Result<(), String> {
             .find(|key| !kind.accepts(&Values::typed(key)))
         {
             return Err(format!(
-                "context.{source}.{name}.values.{key}: the key is the bridge's value, and this is none"
+                "context.{source}.{name}.values.{key}: the bridge's value comes first, such as true = {key:?}"
             ));
         }
     }
@@ -189,6 +220,14 @@ fn check_envelopes(dialect: &Dialect, catalog: &Catalog) -> Result<(), String> {
             "reason_codes.{code}: the key is the bridge's code, and [failures] has no such code"
         )),
         None => Ok(()),
+    }
+}
+
+/// The likeliest mistake is to write DeviceAgent's name first.
+fn unknown_key(key: &str, value: Option<&str>, known: &[&str]) -> String {
+    match value.filter(|value| known.contains(value)) {
+        Some(ours) => format!("{key}: the bridge's name comes first: {ours} = {key:?}"),
+        None => unknown_name(key, known.iter().copied()),
     }
 }
 
@@ -218,6 +257,11 @@ fn check_event_names(catalog: &Catalog) -> Result<(), String> {
     let stages = || catalog.capabilities().flat_map(|it| it.stages.iter().map(String::as_str));
     for (theirs, ours) in catalog.event_names() {
         if General::named(ours).is_none() && !stages().any(|stage| stage == ours) {
+            if General::named(theirs).is_some() {
+                return Err(format!(
+                    "events.names.{theirs}: here DeviceAgent's name comes first: {ours:?} = {theirs:?}"
+                ));
+            }
             let events = "STARTED PROGRESS PAUSED RESUMED BLOCKED COMPLETED FAILED CANCELLED \
                 WORKFLOW_STEP_STARTED WORKFLOW_STEP_COMPLETED WORKFLOW_COMPLETED";
             return Err(format!(
@@ -297,12 +341,12 @@ fn check_wordings(dialect: &Dialect, catalog: &Catalog) -> Result<(), String> {
 }
 
 fn check_table(wording: &Wording, scope: &[&Capability]) -> Result<(), String> {
-    let has_activity = scope.iter().any(|capability| capability.activity.is_some());
+    let has_activity = scope.iter().any(|capability| capability.outlives_task != Outlives::Never);
     if !has_activity
         && (wording.task_ends_at_start() || wording.events.contains_key(&Meaning::UnderWay))
     {
         return Err(
-            "events: under_way and task_ends_at_start are for a capability with an activity"
+            "events: under_way and task_ends_at_start are for an activity that may outlive its task, such as cleaning"
                 .to_owned(),
         );
     }
@@ -392,7 +436,7 @@ fn wording_of(capability: &Capability, dialect: &Dialect) -> Wording {
         }
         wording.task_ends_at_start = layer.task_ends_at_start.or(wording.task_ends_at_start);
     }
-    if capability.activity.is_none() {
+    if capability.outlives_task == Outlives::Never {
         wording.task_ends_at_start = None;
         wording.events.remove(&Meaning::UnderWay);
     }
@@ -419,7 +463,31 @@ fn wording_of(capability: &Capability, dialect: &Dialect) -> Wording {
     wording
 }
 
-fn check_wording(wording: &Wording, capability: &Capability) -> Result<(), String> {
+fn check_wording(
+    wording: &Wording,
+    capability: &Capability,
+    undone: &[String],
+) -> Result<(), String> {
+    // Any other word would be taken for success.
+    let known =
+        || undone.iter().chain(&wording.outcomes).map(String::as_str).chain(OUTCOMES_OF_SUCCESS);
+    let mut outcomes = wording.result.get("outcome").into_iter().flat_map(|field| &field.values.0);
+    if let Some((key, value)) = outcomes.find(|(key, _)| known().all(|it| it != *key)) {
+        return Err(format!(
+            "result.outcome.values.{}",
+            unknown_key(key, value.as_str(), &known().collect::<Vec<_>>())
+        ));
+    }
+    let mut paths = BTreeSet::new();
+    let sent =
+        capability.params.iter().filter(|(_, spec)| spec.kind != ParamType::Room || spec.required);
+    let mut sent = sent
+        .map(|(name, _)| name)
+        .chain(capability.fixed.keys())
+        .filter_map(|name| wording.params.path_of(name));
+    if let Some(shared) = sent.find(|path| !paths.insert(*path)) {
+        return Err(format!("params: two would be sent as {shared:?}"));
+    }
     let mut meanings = BTreeMap::new();
     for (meaning, names) in &wording.events {
         if let Some(name) = names.iter().find(|name| meanings.insert(*name, meaning).is_some()) {

@@ -84,7 +84,9 @@ impl Values {
             if let Some(shared) =
                 theirs.iter().find(|one| self.ours(one) != Some(Self::typed(ours)))
             {
-                return Err(format!("{ours}: {shared} already stands for another value"));
+                return Err(format!(
+                    "{ours}: {shared} already stands for another value; the bridge's value comes first"
+                ));
             }
         }
         Ok(())

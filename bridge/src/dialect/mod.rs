@@ -34,7 +34,8 @@ pub struct Dialect {
     pub unique_task_ids: bool,
     /// The reason codes of a reply that is no refusal.
     success_codes: Vec<Value>,
-    calls: BTreeMap<String, String>,
+    /// DeviceAgent's name, or `false`.
+    calls: Fields,
     arguments: Mapping,
     extra_arguments: Fields,
     native_step: Mapping,
@@ -56,6 +57,11 @@ pub struct Dialect {
 impl Dialect {
     pub(crate) fn drops_from_context(&self, path: &str) -> bool {
         self.context.path_of(path).is_none()
+    }
+
+    /// Whether the catalog says that this id is not echoed in that table.
+    pub(crate) fn drops_id(&self, is_event: bool, id: &str) -> bool {
+        if is_event { &self.event } else { &self.task }.path_of(id).is_none()
     }
 
     /// Whether a table of what is received says anything of this field.

@@ -144,13 +144,33 @@ fn a_context_field_is_only_as_fresh_as_where_it_came_from() {
 }
 
 #[test]
+fn what_the_robot_lacks_needs_no_wording_and_is_refused() {
+    let site = "not_connected = ['clean_all', 'clean_rooms', 'clean_by_air_quality']
+        [dialect]
+        calls.scheduleTask = false
+        params.until = false
+        capabilities.clean = { task_ends_at_start = true, events.completed = 'fan.off' }";
+    let catalog = Catalog::with_site(site).unwrap();
+    let code = |step: &str| {
+        crate::preview(&format!("[{step}]"), &catalog, None).err().map(|it| it.code.to_string())
+    };
+    assert_eq!(code(r#"{"cloud_step_id": "s", "capability": "clean"}"#), None);
+    assert_eq!(
+        code(r#"{"cloud_step_id": "s", "capability": "clean_all"}"#).unwrap(),
+        "NOT_EXPOSED"
+    );
+    let scheduled = r#"{"cloud_step_id": "s", "capability": "clean", "run_at_ms": 1900000000000}"#;
+    assert_eq!(code(scheduled).unwrap(), "NOT_EXPOSED");
+}
+
+#[test]
 fn an_entry_that_would_do_nothing_is_a_load_error() {
     let cases = [
         ("[events.names]\n'movement.arrived' = 'COMPLETE'", "did you mean COMPLETED"),
         ("not_connected = ['observe_scen']", "did you mean observe_scene"),
         ("not_connected = ['stop_movement']", "safety stop"),
         ("[dialect.calls]\nsubmit_task = 'x'", "did you mean submitTask"),
-        ("[dialect.event]\ntaskId = 'task_id'", "did you mean task_id"),
+        ("[dialect.event]\ntaskId = 'id'", "did you mean task_id"),
         ("[dialect.event]\ntask_id = false", "cannot do without"),
         ("[dialect.event]\ntask_id = { type = 'number' }", "only for what the bridge sends"),
         ("[dialect]\nechoes_ids = false\nevent.request_id = 'r'", "echoes_ids is false"),
@@ -163,7 +183,17 @@ fn an_entry_that_would_do_nothing_is_a_load_error() {
         ("[dialect.capabilities.move]\nparams.speed = 'x'", "it has position"),
         ("[dialect.capabilities.move]\nparams.position = false", "required"),
         ("[dialect.capabilities.speak]\nparams.text = { room = 'id' }", "no room"),
-        ("[dialect.capabilities.speak]\ntask_ends_at_start = true", "with an activity"),
+        ("[dialect.capabilities.speak]\ntask_ends_at_start = true", "may outlive its task"),
+        ("[dialect.capabilities.move]\ntask_ends_at_start = true", "may outlive its task"),
+        ("[dialect.result]\noutcome.values = { stoped = 'KEY' }", "did you mean stopped"),
+        ("[dialect.result]\noutcome.values = { KEY = 'stopped' }", "comes first"),
+        ("[dialect.methods.setConfig]\nparams = { key = 'x', value = 'x' }", "two would be sent"),
+        ("[dialect.task]\nstate = { scale = 2 }", "no quantity"),
+        ("[dialect.calls]\n'job.run' = 'submitTask'", "comes first"),
+        ("[dialect.calls]\ncancelTask = false", "expected DeviceAgent's name"),
+        ("[events.names]\nCOMPLETED = 'job.done'", "comes first"),
+        ("[dialect.capabilities.pause_security]\nmethod = 'stopSecurityMode'", "the same call"),
+        ("not_connected = ['rotate']\n[dialect.capabilities.rotate]\nmethod = 'x'", "never apply"),
         ("[dialect.capabilities.clean]\nparams.until = false", "events.under_way"),
         ("[dialect.capabilities.move]\nevents = { completed = ['a'], failed = ['a'] }", "twice"),
         ("[dialect.capabilities.move]\nevents.done = ['a']", "completed"),

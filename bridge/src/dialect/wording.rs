@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::mapping::{Mapping, RoomForm};
+use super::mapping::{Mapping, RoomForm, as_list};
 use crate::contract::{Fields, is_default};
 
 /// One capability's part of a dialect.
@@ -24,7 +25,7 @@ pub struct Wording {
     #[serde(skip_serializing_if = "is_default")]
     pub(super) settings: Mapping,
     /// DeviceAgent's names of events, by what they mean for this capability.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "names_by_meaning")]
     pub(super) events: BTreeMap<Meaning, Vec<String>>,
     /// If any are given, no other outcome proves the step.
     #[serde(skip_serializing_if = "is_default")]
@@ -47,6 +48,23 @@ pub enum Meaning {
     Completed,
     Failed,
     Cancelled,
+}
+
+/// One name needs no list around it.
+fn names_by_meaning<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<BTreeMap<Meaning, Vec<String>>, D::Error> {
+    let mut events = BTreeMap::new();
+    for (meaning, names) in Fields::deserialize(input)? {
+        let names = as_list(&names)
+            .iter()
+            .map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned));
+        events.insert(
+            Meaning::deserialize(&Value::from(meaning)).map_err(D::Error::custom)?,
+            names.collect(),
+        );
+    }
+    Ok(events)
 }
 
 impl Wording {

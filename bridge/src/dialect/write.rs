@@ -31,8 +31,23 @@ impl Dialect {
         }
         let mut args = self.arguments.write(args);
         args.extend(self.extra_arguments.clone());
-        let name = self.calls.get(call.name()).map_or(call.name(), String::as_str);
+        let name = self.calls.get(call.name()).and_then(Value::as_str).unwrap_or(call.name());
         WireCall { name: name.to_owned(), args }
+    }
+
+    /// For a step that DeviceAgent itself is to start, or to run in parts.
+    pub(crate) fn check_call(&self, is_scheduled: bool, is_native: bool) -> Result<(), Rejection> {
+        let call = match (is_scheduled, is_native) {
+            (true, true) => "scheduleWorkflow",
+            (true, false) => "scheduleTask",
+            (false, _) => "submitWorkflow",
+        };
+        if self.calls.get(call) == Some(&Value::Bool(false)) {
+            let detail =
+                format!("this robot has no {call}; send ordinary steps, with delayMs to wait");
+            return Err(Rejection::new(ReasonCode::NOT_EXPOSED, detail));
+        }
+        Ok(())
     }
 
     /// A part is refused if DeviceAgent could not be told what holds it back.

@@ -10,8 +10,9 @@ use super::port::Port;
 use super::reads::Reads;
 use super::task::TriedTask;
 use super::trial::Tried;
+use super::verdicts::Unechoed;
 use crate::contract::{TaskState, fold_name};
-use crate::dialect::{Reply, Said};
+use crate::dialect::{Reply, Said, Subject};
 
 const DEEPEST: usize = 4;
 
@@ -32,7 +33,7 @@ const OF_TASK: [(&str, &[&str]); 6] = [
 struct Draft(BTreeMap<String, BTreeSet<String>>);
 
 /// To be added to the site catalog that the probe ran with. Empty if there is nothing to add.
-pub fn draft(reads: &Reads, tried: Option<&Tried>, lacks_echo: bool, port: &Port) -> String {
+pub fn draft(reads: &Reads, tried: Option<&Tried>, unechoed: &[Unechoed], port: &Port) -> String {
     let mut draft = Draft::default();
     draft.add_replies(reads, port);
     draft.add_context(reads, port);
@@ -42,8 +43,18 @@ pub fn draft(reads: &Reads, tried: Option<&Tried>, lacks_echo: bool, port: &Port
         draft.add_events(tried, port);
     }
     let maps_ids = draft.0.values().flatten().any(|line| line.starts_with("request_id"));
-    if lacks_echo && !maps_ids && port.catalog.dialect().echoes_ids {
-        draft.add("dialect", "echoes_ids = false".to_owned());
+    if !maps_ids && port.catalog.dialect().echoes_ids {
+        // Recovery needs only the request id, and only in the list.
+        if unechoed.contains(&Unechoed { is_event: false, id: "request_id" }) {
+            draft.add("dialect", "echoes_ids = false".to_owned());
+        } else {
+            for Unechoed { is_event, id } in unechoed {
+                draft.add(
+                    if *is_event { "dialect.event" } else { "dialect.task" },
+                    format!("{id} = false"),
+                );
+            }
+        }
     }
     draft.0.iter().fold(String::new(), |mut text, (table, lines)| {
         let _ = writeln!(text, "[{table}]");
@@ -128,6 +139,12 @@ impl Draft {
     fn add_context(&mut self, reads: &Reads, port: &Port) {
         let reply = port.read(reads.bodies.get("getPlanningContext"));
         let Some(raw) = port.catalog.dialect().context_in(&reply) else { return };
+        if let Some((wrapper, _)) =
+            raw.as_object().filter(|it| it.len() == 1).and_then(|it| it.iter().next())
+            && port.catalog.sources().all(|(source, _)| source != wrapper)
+        {
+            return self.map("answers", "context", Some(wrapper.clone()), port);
+        }
         let (all, read) = (fields(raw), port.catalog.dialect().read_context(raw));
         for (source, field, _) in port
             .catalog
@@ -211,10 +228,10 @@ impl Draft {
             self.add_task_fields("event", event, port);
             self.map("event", "eventName", find_named(event, EVENT_NAME), port);
         }
-        tried.tasks().for_each(|task| self.add_last_event(task));
+        tried.tasks().for_each(|task| self.add_last_event(task, port));
     }
 
-    fn add_last_event(&mut self, task: &TriedTask) {
+    fn add_last_event(&mut self, task: &TriedTask, port: &Port) {
         let meaning = match task.end() {
             _ if task.end_by_event.is_some() => return,
             Some(TaskState::Completed) => "completed",
@@ -222,7 +239,15 @@ impl Draft {
             Some(_) => "failed",
             None => return,
         };
-        if let Some(Said::Event { name, .. }) = task.events.last().map(|event| &event.said) {
+        // One that has a meaning already, or that came first, is hardly the end.
+        let subject = Subject::Task { capability: &task.capability, awaits_end: true };
+        let last = task
+            .events
+            .iter()
+            .skip(1)
+            .last()
+            .filter(|it| it.updates(subject, &port.catalog).is_empty());
+        if let Some(Said::Event { name, .. }) = last.map(|event| &event.said) {
             let table = format!("dialect.capabilities.{}", task.capability.name);
             self.add(&table, format!("# events.{meaning} = [{}]", json!(name)));
         }

@@ -79,7 +79,7 @@ impl ProbeReport {
     pub(super) fn new(brief: &Brief, reads: &Reads, tried: Option<&Tried>, port: Port) -> Self {
         let catalog = &brief.catalog;
         let judge = Judge { brief, reads, tried, port: &port };
-        let echoes_ids = judge.echo_seen().map(|seen| seen.is_ok());
+        let echoes_ids = judge.echoes_ids();
         let in_use = catalog.capabilities().map(|it| (it.method.as_str(), &it.device_method));
         let registered =
             catalog.methods().filter(|(name, _)| in_use.clone().all(|(used, _)| used != *name));
@@ -96,7 +96,7 @@ impl ProbeReport {
             context_differences: reads.context_differences.clone(),
             findings: judge.findings(),
             cut_short: tried.and_then(|tried| tried.cut_short.clone()),
-            draft: super::draft::draft(reads, tried, echoes_ids == Some(false), &port),
+            draft: super::draft::draft(reads, tried, &judge.unechoed().unwrap_or_default(), &port),
             transcript: if tried.is_some() { port.transcript } else { Vec::new() },
         }
     }
@@ -142,6 +142,10 @@ impl fmt::Display for ProbeReport {
                 Verdict::Unknown => "unknown",
             };
             writeln!(out, "{check:<25}{verdict:<9}{}", printable(detail))?;
+        }
+        let unseen = self.findings.iter().filter(|it| it.verdict == Verdict::Unknown).count();
+        if unseen > 0 {
+            writeln!(out, "\n{unseen} of these could not be checked.")?;
         }
         if let Some(cause) = &self.cut_short {
             writeln!(out, "\nThe probe stopped early: {}.", printable(cause))?;

@@ -12,7 +12,7 @@ use super::port::{Interruption, Port};
 use super::reads::Reads;
 use super::task::TriedTask;
 use crate::admission::Mode;
-use crate::catalog::Capability;
+use crate::catalog::{Capability, Catalog};
 use crate::context::{Context, Room};
 use crate::contract::{CallArgs, Fields, TaskState};
 use crate::dialect::{Said, TaskMessage};
@@ -24,7 +24,7 @@ const CONTEXT_LAG: Duration = Duration::from_millis(500);
 const REACTION: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// What an active probe is to do. It speaks, moves to one room, and is cancelled on its way to another.
+/// What an active probe is to do. It speaks, moves to one room, and is stopped twice on its way to another.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Trial {
@@ -41,6 +41,8 @@ pub struct Tried {
     pub read: Option<TriedTask>,
     pub arrival: Option<Move>,
     pub cancelled: Option<Move>,
+    /// The move during which the stop method was sent.
+    pub stopped: Option<Move>,
     pub stop: Option<TriedTask>,
     /// `listTasks` at the very end.
     pub listed: Option<Vec<TaskMessage>>,
@@ -114,8 +116,10 @@ impl Trial {
         tried
     }
 
-    fn choose_rooms(&self, context: &Context) -> Result<[Room; 2], String> {
-        let map = context.last_rooms();
+    fn choose_rooms(&self, context: &Context, catalog: &Catalog) -> Result<[Room; 2], String> {
+        let mut map = context.last_rooms().to_vec();
+        map.retain(|room| room.id != catalog.station_id() && !catalog.is_station(&room.name));
+        let map = &map[..];
         let mut chosen = Vec::new();
         for name in &self.rooms {
             let unmapped = map.is_empty().then(|| Room { id: name.clone(), name: name.clone() });
@@ -149,10 +153,11 @@ impl Script<'_> {
             return Err("it moves the robot only if policy.mode is full".into());
         }
         let mut map = self.reads.context.last_rooms().to_vec();
-        let [first, second] = trial.choose_rooms(&self.reads.context)?;
+        let [first, second] = trial.choose_rooms(&self.reads.context, &self.port.catalog)?;
         map.retain(|room| *room == first || *room == second);
         self.arrive(first, &map).await?;
-        self.cancel_on_the_way(second, &map).await
+        self.cancel_on_the_way(second.clone(), &map).await?;
+        self.stop_on_the_way(second, &map).await
     }
 
     /// The robot moves only once the probe has shown that it can follow a task to its end.
@@ -199,50 +204,82 @@ impl Script<'_> {
         Err(format!("{} {cause}, so no second move was made", task.name()))
     }
 
-    async fn cancel_on_the_way(&mut self, room: Room, map: &[Room]) -> Result<(), String> {
+    /// Submits a move, and waits until the robot is under way.
+    async fn set_off(&mut self, room: &Room, map: &[Room]) -> Result<TriedTask, String> {
         let mut task = self.submit("move", json!({"position": room.name}), map).await?;
         let give_up_at = Instant::now() + REACTION;
         while task.task_id.is_ok() && task.end().is_none() && self.port.interruption.is_none() {
             task.follow(self.port, LOOK_EVERY, false).await;
             task.poll(self.port).await;
-            let is_moving = Whereabouts::new(&self.port.context().await, &room).is_moving;
+            let is_moving = Whereabouts::new(&self.port.context().await, room).is_moving;
             let has_begun = is_moving.unwrap_or(task.polled_state() == Some(TaskState::Running));
             if has_begun || Instant::now() >= give_up_at {
                 break;
             }
         }
-        let ended_by_itself = task.end();
-        cancel(&mut task, self.port).await;
-        let after = self.look_after(&mut task, &room, false).await;
-        let Move { task, .. } = self.tried.cancelled.insert(Move { task, room, after });
-        match (&task.task_id, ended_by_itself) {
-            (Err(cause), _) => Err(format!("the second {} {cause}", task.name())),
-            _ if self.port.interruption.is_some() => self.port.check(),
+        Ok(task)
+    }
+
+    /// An error unless the move was under way, and so could show anything.
+    fn check_under_way(&self, task: &TriedTask) -> Result<(), String> {
+        self.port.check()?;
+        match (&task.task_id, task.end()) {
+            (Err(cause), _) => Err(format!("a later {} {cause}", task.name())),
             (_, Some(_)) => {
-                Err(format!("the second {} ended before it could be cancelled", task.name()))
+                Err(format!("a later {} ended before it could be stopped", task.name()))
             }
             _ => Ok(()),
         }
     }
 
-    /// Whatever went wrong, no move of the probe's goes on.
-    async fn leave_robot_standing(&mut self) {
-        if let Some(Move { task, .. }) = &mut self.tried.arrival {
-            cancel(task, self.port).await;
+    async fn cancel_on_the_way(&mut self, room: Room, map: &[Room]) -> Result<(), String> {
+        let mut task = self.set_off(&room, map).await?;
+        let was_under_way = self.check_under_way(&task);
+        cancel(&mut task, self.port).await;
+        let after = self.look_after(&mut task, &room, false).await;
+        let has_stopped = task.end().is_some() && after.is_moving != Some(true);
+        self.tried.cancelled = Some(Move { task, room, after });
+        was_under_way?;
+        has_stopped.then_some(()).ok_or_else(|| "the cancel did not stop the robot".to_owned())
+    }
+
+    /// The stop method is what follows every cancel that does not work.
+    async fn stop_on_the_way(&mut self, room: Room, map: &[Room]) -> Result<(), String> {
+        let mut task = self.set_off(&room, map).await?;
+        let was_under_way = self.check_under_way(&task);
+        let mut after = Whereabouts::default();
+        if was_under_way.is_ok() {
+            self.send_stop_method().await;
+            self.port.pause(CONTEXT_LAG).await;
+            after = Whereabouts::new(&self.port.context().await, &room);
+            task.read_events(self.port);
+            task.poll(self.port).await;
         }
-        // The stop method would also end what the workflow has started.
-        let has_stopped = [&self.tried.arrival, &self.tried.cancelled]
-            .into_iter()
-            .flatten()
-            .all(|it| it.task.end().is_some());
-        if has_stopped && self.port.interruption == Some(Interruption::Workflow) {
-            return;
-        }
+        self.tried.stopped = Some(Move { task, room, after });
+        was_under_way
+    }
+
+    async fn send_stop_method(&mut self) {
         if let Ok(capability) = self.capability("stop_movement") {
             let mut stop = TriedTask::submit(self.port, &capability, &Fields::new(), &[]).await;
             stop.follow(self.port, REACTION, true).await;
             stop.poll(self.port).await;
             self.tried.stop = Some(stop);
+        }
+    }
+
+    /// Whatever went wrong, no move of the probe's goes on.
+    async fn leave_robot_standing(&mut self) {
+        let Tried { arrival, cancelled, stopped, .. } = &mut self.tried;
+        let mut has_stopped = true;
+        for Move { task, .. } in [arrival, cancelled, stopped].into_iter().flatten() {
+            cancel(task, self.port).await;
+            has_stopped &= task.end().is_some();
+        }
+        // The stop method would also end what a workflow has started.
+        let gives_way = has_stopped && self.port.interruption == Some(Interruption::Workflow);
+        if self.tried.stop.is_none() && !gives_way {
+            self.send_stop_method().await;
         }
     }
 

@@ -5,10 +5,10 @@ use serde_json::json;
 use super::port::Port;
 use super::reads::Reads;
 use super::task::TriedTask;
-use super::trial::{Move, Tried};
+use super::trial::{Move, Tried, Whereabouts};
 use super::{Brief, CallSupport, Finding, Verdict};
 use crate::context::Room;
-use crate::contract::{TaskIds, TaskState};
+use crate::contract::TaskState;
 use crate::dialect::{Said, TaskMessage};
 
 type Judged = (Verdict, String);
@@ -27,6 +27,13 @@ fn lacking(detail: &str) -> Judged {
 
 fn unknown(detail: impl Into<String>) -> Judged {
     (Verdict::Unknown, detail.into())
+}
+
+#[derive(PartialEq)]
+pub struct Unechoed {
+    /// Or else in a task's status or its entry in the list.
+    pub is_event: bool,
+    pub id: &'static str,
 }
 
 pub struct Judge<'a> {
@@ -53,7 +60,7 @@ impl Judge<'_> {
                 self.tried.and_then(|it| completed_means_arrived(it.arrival.as_ref()?)),
             ),
             ("idempotent_submit", self.idempotent_submit()),
-            ("stop_method", self.tried.and_then(|it| it.stop.as_ref()).map(stop_method)),
+            ("stop_method", self.tried.and_then(stop_method)),
             ("completed_area", self.tried.and_then(|it| completed_area(it.arrival.as_ref()?))),
             ("rooms", Some(self.rooms())),
             ("stop_button", Some(self.stop_button())),
@@ -104,51 +111,72 @@ impl Judge<'_> {
         }
     }
 
-    /// Whether all three ids come back, if anything shows it. A fault names where they do not.
-    pub fn echo_seen(&self) -> Option<Result<(), String>> {
+    /// Each id that did not come back, and that the catalog expects there. `None` if no task can tell.
+    pub fn unechoed(&self) -> Option<Vec<Unechoed>> {
+        let (dialect, mut found, mut has_seen) = (self.brief.catalog.dialect(), Vec::new(), false);
         let listed = self.tried.and_then(|tried| tried.listed.as_ref()).into_iter().flatten();
-        let mut own = self.tasks().flat_map(|task| {
-            let events = task.events.iter().map(|it| ("an event", it));
-            let status = task.status.iter().map(|(_, it)| ("the status", it));
-            let entries = listed
-                .clone()
-                .filter(|it| task.is_named_by(&it.ids))
-                .map(|it| ("the listTasks entry", it));
-            events.chain(status).chain(entries).map(move |(place, message)| {
-                match unechoed(task, &message.ids) {
-                    Some(id) => Err(format!("{place} of {} does not echo {id}", task.name())),
-                    None => Ok(()),
+        for task in self.tasks() {
+            let entries = listed.clone().filter(|entry| task.is_named_by(&entry.ids));
+            for message in
+                task.events.iter().chain(task.status.iter().map(|(_, it)| it)).chain(entries)
+            {
+                let (sent, said) = (&task.submission, &message.ids);
+                let is_event = matches!(message.said, Said::Event { .. });
+                let ids = [
+                    ("request_id", &said.request_id, &sent.request_id),
+                    ("cloud_workflow_id", &said.cloud_workflow_id, &sent.cloud_workflow_id),
+                    ("cloud_step_id", &said.cloud_step_id, &sent.cloud_step_id),
+                ];
+                for (id, said, sent) in ids {
+                    let lack = Unechoed { is_event, id };
+                    if said.as_ref() != Some(sent)
+                        && !dialect.drops_id(is_event, id)
+                        && !found.contains(&lack)
+                    {
+                        found.push(lack);
+                    }
                 }
-            })
-        });
+                has_seen = true;
+            }
+        }
+        has_seen.then_some(found)
+    }
+
+    /// By the probe's own tasks, or else by the bridge's earlier ones.
+    pub fn echoes_ids(&self) -> Option<bool> {
         // Other apps' tasks have no cloud ids, so only a task with one of them can tell.
         let earlier = self.reads.tasks.iter().map(|task| &task.ids);
         let earlier =
             earlier.filter(|ids| ids.cloud_workflow_id.is_some() || ids.cloud_step_id.is_some());
-        let is_whole = |ids: &TaskIds| {
-            ids.request_id.is_some()
-                && ids.cloud_workflow_id.is_some()
-                && ids.cloud_step_id.is_some()
-        };
-        let earlier =
-            earlier.map(is_whole).chain(self.brief.known_echo).reduce(|all, this| all && this);
-        let of_earlier = earlier.map(|is_whole| {
-            is_whole.then_some(()).ok_or("earlier tasks of the bridge lack its ids".to_owned())
-        });
-        own.next().map(|first| first.and(own.collect())).or(of_earlier)
+        let earlier = earlier.map(|ids| ids.request_id.is_some()).chain(self.brief.known_echo);
+        self.unechoed()
+            .map(|lacks| lacks.is_empty())
+            .or_else(|| earlier.reduce(|all, this| all && this))
     }
 
     fn echo(&self) -> Judged {
-        match (self.echo_seen(), self.reads.tasks.len()) {
-            _ if !self.brief.catalog.dialect().echoes_ids => {
-                lacking("as the catalog says; after a crash or a lost reply, a workflow is held")
-            }
-            (Some(Ok(())), _) => pass("all three ids come back"),
-            (Some(Err(cause)), _) => fail(format!(
-                "{cause}; map the ids, or accept weaker recovery with echoes_ids = false"
+        let dialect = self.brief.catalog.dialect();
+        if !dialect.echoes_ids || dialect.drops_id(false, "request_id") {
+            return lacking(
+                "as the catalog says; after a crash or a lost reply, a workflow is held",
+            );
+        }
+        let advice = "map the ids, or say in the catalog that they are missing";
+        match (
+            self.unechoed().unwrap_or_default().first(),
+            self.echoes_ids(),
+            self.reads.tasks.len(),
+        ) {
+            (Some(Unechoed { is_event, id }), ..) => fail(format!(
+                "{} does not echo {id}; {advice}",
+                if *is_event { "an event" } else { "a listed task" }
             )),
-            (None, 0) => unknown("no task is listed"),
-            (None, count) => unknown(format!(
+            (_, Some(false), _) => {
+                fail(format!("earlier tasks of the bridge lack its ids; {advice}"))
+            }
+            (_, Some(true), _) => pass("the ids come back as the catalog says"),
+            (_, None, 0) => unknown("no task is listed"),
+            (_, None, count) => unknown(format!(
                 "none of {count} listed tasks has the bridge's ids; if one is the bridge's, they are not echoed"
             )),
         }
@@ -166,7 +194,7 @@ impl Judge<'_> {
                 format!("its last event was {name:?}, which the catalog does not take for an end")
             }
             (_, Some(_)) if self.port.events.len() > task.first_event => {
-                "no event that can be read names it; see [dialect.event]".into()
+                "no event has its task id and a name; see [dialect.event]".into()
             }
             (_, Some(_)) => "no event came".into(),
             (_, None) => {
@@ -261,17 +289,6 @@ impl Judge<'_> {
     }
 }
 
-/// The first id that is missing or changed.
-fn unechoed(task: &TriedTask, said: &TaskIds) -> Option<&'static str> {
-    let sent = &task.submission;
-    let ids = [
-        ("request_id", &said.request_id, &sent.request_id),
-        ("cloud_workflow_id", &said.cloud_workflow_id, &sent.cloud_workflow_id),
-        ("cloud_step_id", &said.cloud_step_id, &sent.cloud_step_id),
-    ];
-    ids.into_iter().find(|(_, said, sent)| said.as_ref() != Some(*sent)).map(|(name, ..)| name)
-}
-
 fn cancelled_means_stopped(Move { task, after, .. }: &Move) -> Option<Judged> {
     task.task_id.as_ref().ok()?;
     Some(match (task.end(), after.is_moving) {
@@ -324,10 +341,25 @@ fn completed_area(Move { task, room, .. }: &Move) -> Option<Judged> {
     })
 }
 
-fn stop_method(stop: &TriedTask) -> Judged {
-    match (&stop.task_id, stop.end()) {
-        (Err(cause), _) => fail(format!("{} {cause}", stop.name())),
-        (_, Some(TaskState::Completed)) => pass(format!("{} completed", stop.name())),
-        _ => fail(format!("{} did not complete", stop.name())),
-    }
+fn stop_method(tried: &Tried) -> Option<Judged> {
+    let stop = tried.stop.as_ref()?;
+    let name = stop.name();
+    Some(match (&stop.task_id, stop.end(), tried.stopped.as_ref().map(|it| it.after)) {
+        (Err(cause), ..) => fail(format!("{name} {cause}")),
+        (_, end, _) if end != Some(TaskState::Completed) => {
+            fail(format!("{name} did not complete"))
+        }
+        (.., Some(Whereabouts { is_moving: Some(true), .. })) => {
+            fail(format!("the robot was still moving half a second after {name} completed"))
+        }
+        (.., Some(Whereabouts { is_in_room: Some(true), .. }))
+            if tried.stopped.as_ref()?.task.end() == Some(TaskState::Completed) =>
+        {
+            fail(format!("the move went on to its end after {name}"))
+        }
+        (.., Some(Whereabouts { is_moving: Some(false), .. })) => {
+            pass(format!("{name} stopped a move"))
+        }
+        _ => unknown(format!("{name} completed, but it was not seen to stop a move")),
+    })
 }

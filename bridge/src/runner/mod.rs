@@ -118,11 +118,15 @@ impl CloudIntentWorkflowRunner {
     /// whatever came with it.
     pub fn turn(&mut self, turn: Turn, storage: &dyn Storage) -> Vec<Output> {
         self.env.clock.set(turn.now);
+        let was_idle = self.workflows.live.is_empty();
         for input in turn.inputs {
             self.take(input, storage);
             self.uplink.publish(&mut self.workflows, &mut self.env);
         }
         self.advance(storage);
+        if was_idle && !self.workflows.live.is_empty() {
+            self.env.device.list_as_work_begins(self.env.clock.now);
+        }
 
         let mut outputs: Vec<_> = self.env.device.calls.send(self.env.clock.now);
         outputs.extend(self.begin_commit().map(Output::Commit));

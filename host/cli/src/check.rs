@@ -66,6 +66,12 @@ pub fn run(args: &Args) -> anyhow::Result<bool> {
     for step in &plan.steps {
         writeln!(out, "  {:width$}  {}{}", step.cloud_step_id, action(step), timing(step))?;
     }
+    if args.catalog.is_some() && rooms.is_none() {
+        writeln!(
+            out,
+            "Rooms are shown as the plan has them. With --home they are shown as DeviceAgent gets them."
+        )?;
+    }
     Ok(true)
 }
 

@@ -10,6 +10,8 @@ use crate::time::BootMs;
 
 /// For how long a context that was asked for is good to start on.
 const CURRENT_MS: u64 = 50;
+/// How old the last list may be as work begins.
+const BASELINE_MS: u64 = 60_000;
 
 pub struct Device {
     pub calls: Calls,
@@ -37,6 +39,10 @@ struct Session {
     has_info: bool,
     /// A `listTasks` has been answered, or has failed.
     has_listed: bool,
+    /// The last list that was answered, or has failed, and when.
+    last_list: Option<(CallId, BootMs)>,
+    /// A list that was asked for as work began, and when. What it shows is older than that work.
+    baseline: Option<(CallId, BootMs)>,
     feed: ContextFeed,
     context_asked_at: BootMs,
     /// `listTasks` is owed from this time on.
@@ -71,6 +77,8 @@ impl Device {
             opened_at: now,
             has_info: false,
             has_listed: false,
+            last_list: None,
+            baseline: None,
             feed: ContextFeed::NoneYet,
             context_asked_at: now,
             list_at: None,
@@ -223,9 +231,44 @@ impl Device {
         self.session().is_some_and(|session| session.has_listed)
     }
 
-    pub fn note_listed(&mut self) {
+    /// Whether a list that answers call `from`, or a later one, has come.
+    pub fn has_list(&self, from: CallId) -> bool {
+        self.session().and_then(|session| session.last_list).is_some_and(|(call, _)| from <= call)
+    }
+
+    pub fn want_list(&mut self, from: CallId) {
+        if self.is_connected()
+            && !self.has_list(from)
+            && !self.calls.is_asking(&Purpose::List, from)
+        {
+            self.ask(CallArgs::ListTasks {}, Purpose::List);
+        }
+    }
+
+    /// A stop that only a list tells of has no time. This keeps an old one from ending new work.
+    pub fn list_as_work_begins(&mut self, now: BootMs) {
+        let last_list = self.session().and_then(|session| session.last_list);
+        if last_list.is_some_and(|(_, at)| at + BASELINE_MS <= now) {
+            let call = self.ask(CallArgs::ListTasks {}, Purpose::List);
+            if let Connection::Open(session) = &mut self.connection {
+                (session.baseline, session.last_list) =
+                    (Some((call, now)), last_list.map(|(call, _)| (call, now)));
+            }
+        }
+    }
+
+    /// The latest time at which anything that this list is the first to show can have happened.
+    pub fn time_told_by(&self, list: CallId) -> Option<BootMs> {
+        let session = self.session()?;
+        let baseline =
+            session.baseline.filter(|(call, _)| *call == list).map(|(_, at)| at.earlier_by(1));
+        if session.has_listed { baseline } else { Some(session.opened_at) }
+    }
+
+    pub fn note_listed(&mut self, call: CallId, now: BootMs) {
         if let Connection::Open(session) = &mut self.connection {
             session.has_listed = true;
+            session.last_list = session.last_list.max(Some((call, now)));
         }
     }
 

@@ -15,18 +15,31 @@ pub struct UnclaimedTask {
     pub method: Option<String>,
     pub first_seen_at: BootMs,
     pub cancelled_at: Option<BootMs>,
+    /// A list has shown it under another app's request id, which its events may lack.
+    is_others: bool,
 }
 
 impl UnclaimedTasks {
     pub fn iter(&self) -> impl Iterator<Item = &UnclaimedTask> {
-        self.0.iter()
+        self.0.iter().filter(|task| !task.is_others)
     }
 
     pub fn note(&mut self, task_id: &str, method: Option<&String>, now: BootMs) {
         if self.0.len() < KEPT && self.0.iter().all(|task| task.task_id != task_id) {
             let (task_id, method) = (task_id.to_owned(), method.cloned());
-            self.0.push(UnclaimedTask { task_id, method, first_seen_at: now, cancelled_at: None });
+            self.0.push(UnclaimedTask {
+                task_id,
+                method,
+                first_seen_at: now,
+                cancelled_at: None,
+                is_others: false,
+            });
         }
+    }
+
+    pub fn note_others(&mut self, task_id: &str, now: BootMs) {
+        self.note(task_id, None, now);
+        self.0.iter_mut().for_each(|task| task.is_others |= task.task_id == task_id);
     }
 
     /// It has ended, or has turned out to be the bridge's.

@@ -110,9 +110,17 @@ fn pass_gates(
             if !matches!(workflow[id].phase, StepPhase::Intended { .. }) {
                 prepare(workflow, id, env);
             }
-            let awaited = workflow[id].context_from().filter(|from| !env.device.has_context(*from));
+            let awaits_list = start::needs_list(&workflow[id], env);
+            let awaited = workflow[id]
+                .context_from()
+                .filter(|from| awaits_list || !env.device.has_context(*from));
             let from = awaited.unwrap_or(env.device.calls.next_id());
-            ask_for_context(workflow, id, from, env);
+            // The list first, since the context is good for only a moment.
+            workflow.set_context_from(id, Some(from));
+            if start::needs_list(&workflow[id], env) {
+                env.device.want_list(from);
+            }
+            env.device.want_context(from, env.clock.now);
         }
         Gate::ReplaceOthers => {
             drop_intent(workflow, id, env);

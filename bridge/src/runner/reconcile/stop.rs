@@ -137,7 +137,7 @@ fn run_stop_methods(workflow: &mut Workflow, id: StepId, env: &mut Environment) 
     let activities = stop::activities_to_end(step, stop, env);
     let due_at = stop::stop_method_at(step, stop, env);
     let mut helpers = stop.helpers.clone();
-    helpers.retain(|method| !stop::came_too_early(method, step));
+    helpers.retain(|method| !stop::came_too_early(method, step, env));
     if helpers.len() < stop.helpers.len()
         && let Some(stop) = workflow.edit(id).phase.stop_mut()
     {

@@ -63,7 +63,7 @@ fn environment() -> Environment {
 
 fn introduce(env: &mut Environment) {
     env.device.set_info(DeviceInfo::default());
-    env.device.note_listed();
+    env.device.note_listed(CallId(u64::MAX), NOW);
 }
 
 /// A step from its id and its capability, with any further fields.

@@ -21,6 +21,8 @@ use crate::runner::model::{
 };
 use crate::time::BootMs;
 
+/// A step that has waited this long may have missed a stop.
+const UNWATCHED_MS: u64 = 1_000;
 /// How often a task that is safe to repeat is sent again.
 const RESENDS: u8 = 3;
 /// A stop has to cancel the queued ones before the one that runs, so there are few.
@@ -226,6 +228,9 @@ pub fn gates(workflow: &Workflow, step: &Step, all: &Workflows, env: &Environmen
         {
             return Err(Gate::NeedsContext);
         }
+        if needs_list(step, env) {
+            return Err(Gate::NeedsContext);
+        }
         condition_holds(workflow, step, env)?;
         sources_are_usable(step, env)?;
         authority::check_trespass(&step.spec, &step.speaker, all.others(workflow), &env.catalog)
@@ -252,6 +257,15 @@ fn needs_context(step: &Step) -> bool {
             .spec
             .capabilities()
             .any(|capability| capability.noticeable || capability.source.is_some())
+}
+
+/// Another app may have stopped the robot while the step waited, and the listener have been lost.
+pub fn needs_list(step: &Step, env: &Environment) -> bool {
+    let (device, now) = (&env.device, env.clock.now);
+    step.spec.sets_going().next().is_some()
+        && step.history.admitted_at + UNWATCHED_MS < now
+        && !device.listener.has_just_spoken(now)
+        && !step.context_from().is_some_and(|from| device.has_list(from))
 }
 
 fn robot_is_ready(step: &Step, env: &Environment) -> Result<(), Gate> {

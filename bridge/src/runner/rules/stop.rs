@@ -6,9 +6,11 @@
 //!    methods, then [`verdict`] and [`sequel`]. None of this waits for the disk.
 //! 4. What a pause does instead: [`pause_action`].
 
-use super::authority;
+use std::sync::Arc;
+
+use super::{authority, evidence};
 use crate::admission::Speaker;
-use crate::catalog::{Capability, Catalog};
+use crate::catalog::{Capability, Catalog, Effect, Outlives};
 use crate::contract::StepState;
 use crate::runner::environment::{Environment, UnclaimedTask};
 use crate::runner::model::{
@@ -197,7 +199,14 @@ pub fn lookalikes<'a>(
     env: &'a Environment,
 ) -> impl Iterator<Item = &'a UnclaimedTask> {
     let lost = step.run().filter(|run| {
-        run.task.contact.is_missing() && run.status != RunStatus::Ended && !env.device.echoes_ids()
+        // A reply that is merely late is given as long as a cancel is.
+        let is_overdue =
+            || step.stop().is_some_and(|stop| stop.since + STOP_METHOD_AFTER_MS <= env.clock.now);
+        let contact = &run.task.contact;
+        (contact.is_missing()
+            || (contact.submit_call.is_some() && !contact.is_known() && is_overdue()))
+            && run.status != RunStatus::Ended
+            && !env.device.echoes_ids()
     });
     let may_be_it = move |task: &Task, other: &UnclaimedTask| {
         let fits_id = match &task.task_id {
@@ -260,20 +269,38 @@ pub fn activities_to_end(step: &Step, stop: &Stop, env: &Environment) -> Vec<Str
         activities.extend(
             step.spec.activities().filter(|activity| has_stop_method(activity, env)).cloned(),
         );
+        activities.extend(activities_on_the_way(step, env));
     }
     activities.sort();
     activities.dedup();
     activities
 }
 
+/// A task may drive to its room first, and the stop method of a cleaning need not end that drive.
+/// So it also gets each safety stop that would interrupt it.
+fn activities_on_the_way(step: &Step, env: &Environment) -> Vec<String> {
+    let moving = step.spec.capabilities().filter(|capability| capability.effect == Effect::Motion);
+    let own: Vec<_> = moving.filter_map(|capability| capability.activity.as_ref()).collect();
+    let interrupts_it = |stop: &&Arc<Capability>| {
+        stop.safety_stop && stop.interrupts.iter().any(|it| own.contains(&it))
+    };
+    env.catalog.capabilities().filter(interrupts_it).filter_map(|stop| stop.stops.clone()).collect()
+}
+
 fn has_stop_method(activity: &str, env: &Environment) -> bool {
     env.catalog.activity(activity).is_some_and(|controls| controls.stop.is_some())
 }
 
-/// A stop method that was sent before the task was seen to start may have found nothing to stop.
-pub fn came_too_early(stop_method: &Helper, step: &Step) -> bool {
+/// A stop method that was sent before the task, or its activity, was seen to start may have found
+/// nothing to stop.
+pub fn came_too_early(stop_method: &Helper, step: &Step, env: &Environment) -> bool {
     let HelperPhase::Completed { task, .. } = &stop_method.phase else { return false };
-    step.live_run().and_then(|run| run.started_at).is_some_and(|at| task.sent_at < at)
+    let stopped = env.catalog.capability(&stop_method.capability).and_then(|it| it.stops.as_ref());
+    let runs_again = task_in_doubt(step, env).is_some()
+        && task.contact.heard_at + STOP_METHOD_AFTER_MS <= env.device.context().received_at()
+        && step.run().is_some_and(|run| run.task.task_id.is_none())
+        && stopped.is_some_and(|activity| evidence::is_running(activity, env) == Some(true));
+    runs_again || step.live_run().and_then(|run| run.started_at).is_some_and(|at| task.sent_at < at)
 }
 
 /// How a step's stop methods stand. The worst of them counts.
@@ -298,8 +325,12 @@ pub fn verdict(step: &Step, stop: &Stop, methods: StopMethods, env: &Environment
     let task = task_in_doubt(step, env);
     // A stop method ends only what runs: not a task yet to start, nor a native workflow's rest.
     let has_method = step.spec.activities().any(|activity| has_stop_method(activity, env));
-    let is_within_reach =
-        |run: &Run| has_method && step.spec.natives().is_empty() && run.started_at.is_some();
+    // Nor a cleaning that is still on its way to its room.
+    let is_yet_to_begin = step.history.reported.is_empty()
+        && step.spec.capabilities().any(|capability| capability.outlives_task != Outlives::Never);
+    let is_within_reach = |run: &Run| {
+        has_method && step.spec.natives().is_empty() && run.started_at.is_some() && !is_yet_to_begin
+    };
     let has_task_stopped =
         task.is_none_or(|run| is_stop_method_due(step, stop, env) && is_within_reach(run));
     if has_task_stopped && methods == StopMethods::Completed {

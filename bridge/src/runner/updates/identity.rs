@@ -52,6 +52,11 @@ impl Identities {
         if let Some(request_id) = &message.ids.request_id {
             if RequestId::kind_of(request_id).is_some() {
                 env.device.note_echo(true, is_status);
+            } else if let (Some(task_id), Said::State(state)) =
+                (&message.ids.task_id, &message.said)
+                && !state.is_final()
+            {
+                env.device.unclaimed.note_others(task_id, env.clock.now);
             }
             return;
         }

@@ -177,7 +177,7 @@ impl Listener {
         let deed = self.other_apps.take_update(update, to.env);
         let Some(place) = locate(to.workflows, &update.ids) else {
             if let Some(deed) = deed {
-                self.take_deed(deed, update, answers.is_some(), to);
+                self.take_deed(deed, update, answers, to);
             }
             // The task of a step that only started an activity may last as long as that does.
             if let Some(place) = locate_finished(to.workflows, &update.ids) {
@@ -194,14 +194,16 @@ impl Listener {
         &mut self,
         deed: Deed,
         update: &TaskUpdate,
-        is_listed: bool,
+        answers: Option<CallId>,
         to: &mut Audience<'_>,
     ) {
         match deed {
             Deed::Stop(capability) => {
-                // A connection's first list tells of the time before it.
-                let is_earlier = is_listed && !to.env.device.has_listed();
-                let asked_before = if is_earlier { to.env.device.connected_at() } else { None };
+                let asked_before = answers.and_then(|list| to.env.device.time_told_by(list));
+                let is_earlier = asked_before.is_some();
+                if answers.is_some() && to.env.device.has_listed() {
+                    to.env.device.listener.doubt(to.env.clock.now);
+                }
                 let stop = Change::OtherAppsStop { halt: Halt::by([&*capability]), asked_before };
                 to.commands.stop_at_once(stop, to.workflows, to.env);
                 // What runs now, if anything does, was started anew by someone else.
@@ -316,7 +318,7 @@ impl Listener {
             let is_idle = to.workflows.live.is_empty();
             let pause_ms = if is_idle { config.status_poll_ms } else { config.call_timeout_ms };
             to.env.device.want_task_list(to.env.clock.now + pause_ms);
-            to.env.device.note_listed();
+            to.env.device.note_listed(call, to.env.clock.now);
             return to.workflows.wake_waiting();
         };
         if !self.has_checked_store {
@@ -332,7 +334,8 @@ impl Listener {
         }
         self.other_apps.end_list(&messages, to.env);
         self.has_checked_store = true;
-        to.env.device.note_listed();
+        to.env.device.note_listed(call, to.env.clock.now);
+        to.workflows.wake_waiting();
         change_every_contact(to.workflows, |contact| {
             if contact.state == ContactState::Lost && contact.fresh_from <= call {
                 contact.state = ContactState::Missing;

@@ -178,7 +178,10 @@ fn follow_task(
     let is_first_start =
         status == RunStatus::Running && !step.history.has_started && step.stop().is_none();
     let has_just_begun = (status.has_begun() && run.started_at.is_none())
-        || matches!(update.news, TaskNews::Progress(Progress::NativeStepStarted(_)));
+        || matches!(
+            update.news,
+            TaskNews::Progress(Progress::NativeStepStarted(_) | Progress::Stage(Some(_)))
+        );
     let wants_poll = evidence::is_in_doubt(&status, &update.news)
         && now > run.task.contact.polled_at + env.config.call_timeout_ms;
 

@@ -185,12 +185,12 @@ fn the_stop_method_follows_an_unconfirmed_cancel() {
         ("it waits for its time", later(WALL_MS + 1, RunStatus::Submitted), ""),
         ("its time has come", later(WALL_MS, RunStatus::Submitted), "movement"),
         ("it started early", later(WALL_MS + 1, RunStatus::Running), "movement"),
-        ("each activity once", both, "cleaning"),
+        ("each activity once", both, "cleaning movement"),
     ].map(|(name, case, activities)| (name, case, activities.to_owned())));
 
     let method = |phase| one("move").running("a").cancelling("a", NOW).helper("a", Role::Stop, phase);
     let completed = |ms| HelperPhase::Completed { task: task(ago(ms)), result: json!({}), evidence: Evidence::Reported };
-    check(|case| came_too_early(&case.step("a").helpers()[0], case.step("a")), [
+    check(|case| came_too_early(&case.step("a").helpers()[0], case.step("a"), &case.env), [
         ("sent before the start", method(completed(1)), true),
         ("sent with it", method(completed(0)), false),
         ("still under way", method(HelperPhase::Sent(task(ago(1)))), false),

@@ -61,6 +61,6 @@ public final class OperatorTest extends OnRobot {
         String report = answer.getString("ok");
         assertNotNull(answer.getString("error"), report);
         assertTrue(report, report.matches("(?s).*cancelled_means_stopped +pass.*"));
-        Wait.until("one arrival and one halt", () -> robot.count("arrived") == 1 && robot.count("halted") == 1);
+        Wait.until("one arrival and two halts", () -> robot.count("arrived") == 1 && robot.count("halted") == 2);
     }
 }

@@ -11,6 +11,7 @@ final class AgentTrust {
     }
 
     /** Returns the package's UID, or throws with a reason that an operator can act on. */
+    @NewInAndroid9
     static int verifiedUid(PackageManager packages, AgentSettings agent) throws GeneralSecurityException {
         String name = agent.packageName;
         try {
