@@ -50,13 +50,15 @@ mod transport;
 
 pub use a1_contract as contract;
 pub use admission::{
-    Mode, ParsedToken, Preview, PreviewStep, ignored_fields, parse_token, plan_message, preview,
+    Deed, Mode, ParsedToken, Preview, PreviewStep, ignored_fields, parse_token, plan_message,
+    preview,
 };
 pub use catalog::Catalog;
 pub use context::Room;
 pub use device::{Call, DeviceConnection, TaskManager};
 pub use dialect::{DeviceMessage, WireCall, Wording};
 pub use driver::{Bridge, Handle, Health, Observer, Platform, StartError, Status, Summary};
+pub use events::explain_rejection;
 pub use files::{FILE_BYTES, read_text_file};
 pub use probe::{
     CallSupport, Finding, ProbeError, ProbeReport, Trial, Verdict, probe, probe_actively,

@@ -10,6 +10,7 @@ struct Rig {
     storage: MemoryStorage,
     now: Now,
     written: usize,
+    acknowledges: bool,
 }
 
 impl Rig {
@@ -24,7 +25,7 @@ impl Rig {
             &storage,
         )
         .unwrap();
-        let mut rig = Self { runner, storage, now, written: 0 };
+        let mut rig = Self { runner, storage, now, written: 0, acknowledges: true };
         rig.feed(vec![Input::DeviceDisconnected, Input::CloudConnected]);
         rig
     }
@@ -45,7 +46,11 @@ impl Rig {
                         self.storage.apply(&batch);
                         inputs.push(Input::Committed(Ok(())));
                     }
-                    Output::Upstream(message) => sent.push(message.text),
+                    Output::Upstream(message) => {
+                        let fingerprint = message.fingerprint.filter(|_| self.acknowledges);
+                        inputs.extend(fingerprint.map(|it| ack(&it)));
+                        sent.push(message.text);
+                    }
                     _ => {}
                 }
             }
@@ -66,6 +71,10 @@ impl Rig {
     fn answer(&mut self, message: Value) -> Value {
         serde_json::from_str(&self.send(message)[0]).unwrap()
     }
+}
+
+fn ack(fingerprint: &str) -> Input {
+    Input::CloudText(json!({"type": "ack", "event_fingerprints": [fingerprint]}).to_string())
 }
 
 fn waits(id: &str, steps: usize, delay_ms: u64) -> Value {
@@ -138,6 +147,7 @@ fn a_status_too_large_for_one_message_loses_step_lists_but_no_workflow() {
 #[test]
 fn a_full_outbox_refuses_new_work_and_keeps_last_events() {
     let mut rig = Rig::new();
+    rig.acknowledges = false;
     let question = json!({"task_type": "cloud_step", "cloud_step_id": "late", "after_step": format!("{:0>60}", 0)});
     rig.send(waits("early", 1, 3_600_000));
     rig.send(json!({"cloud_workflow_id": "early", "device_task_requests": [question]}));
@@ -152,10 +162,11 @@ fn a_full_outbox_refuses_new_work_and_keeps_last_events() {
     let mut names = Vec::new();
     rig.now.boot_ms += 3_600_000;
     rig.settle();
-    let sent =
-        [rig.settle(), rig.send(json!({"type": "cancel_workflow", "cloud_workflow_id": "early"}))]
-            .concat();
-    names.extend(sent.iter().filter_map(|text| {
+    rig.settle();
+    rig.send(json!({"type": "cancel_workflow", "cloud_workflow_id": "early"}));
+    rig.acknowledges = true;
+    let sent = rig.feed(vec![Input::CloudDisconnected, Input::CloudConnected]);
+    names.extend(sent.iter().filter(|text| text.contains("\"early\"")).filter_map(|text| {
         Some(serde_json::from_str::<Value>(text).unwrap()["eventName"].as_str()?.to_owned())
     }));
     assert_eq!(

@@ -29,14 +29,20 @@ pub fn decode(text: &str) -> Decoded {
 /// The same, and notes the paths of the fields that it ignores.
 pub fn decode_noting(text: &str, ignored_fields: &mut Vec<String>) -> Decoded {
     let message = match unwrapped(text) {
-        Ok(error) if error.contains_key("message") && shape_of(&error).is_none() => {
-            let said = error["message"].as_str().unwrap_or_default();
+        Ok(error) if is_error_frame(&error) => {
+            let said = error.get("message").and_then(Value::as_str).unwrap_or_default();
             return Decoded::GatewayError(super::excerpt(said, 200));
         }
         Ok(message) => respell(message, ignored_fields).and_then(typed),
         Err(rejection) => Err(rejection),
     };
     message.map_or_else(|rejection| unreadable(text, rejection), Decoded::Message)
+}
+
+/// A gateway's has a `message` and no `type`. A cloud's own may have the `type` `error`.
+fn is_error_frame(message: &Fields) -> bool {
+    message.get("type").is_some_and(|kind| kind == "error")
+        || (message.contains_key("message") && shape_of(message).is_none())
 }
 
 /// A message as the schema describes it: without its envelope, and with each field's own spelling.

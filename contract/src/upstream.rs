@@ -13,7 +13,7 @@ use super::{FailureReason, Fields, ReasonCode, is_default};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Upstream {
-    /// First on each connection, and again if the robot's capabilities change.
+    /// First on each connection, and again after a gateway's error or a change of capabilities.
     Hello(Hello),
     /// Once for each command, after it is stored.
     Receipt(Box<Receipt>),
@@ -301,6 +301,9 @@ pub struct DeviceSignal {
     pub event_fingerprint: String,
     /// What changed.
     pub signal: Signal,
+    /// What fired it, as far as it is known: `percent`; or `grade_before`, `grade`, `pm25` and `room`.
+    #[serde(default)]
+    pub params: Fields,
     /// The robot's wall clock.
     pub ts_ms: u64,
     /// The workflows that were unfinished.

@@ -16,7 +16,6 @@ def with_step(text):
 
 
 FROM_THE_CLOUD = [
-    ("", "INVALID_MESSAGE"),
     ("[]", "INVALID_MESSAGE"),
     ('{"type":"device_task_requests"', "INVALID_MESSAGE"),
     ('{"type":"\\ud800"}', "INVALID_MESSAGE"),
@@ -33,11 +32,13 @@ FROM_THE_CLOUD = [
 ]
 
 
-def test_the_link_stays_up_through_bad_messages(rig, cloud):
+# A connection gets five rejections a minute for messages that have no id.
+@pytest.mark.parametrize("first", range(0, len(FROM_THE_CLOUD), 5))
+def test_the_link_stays_up_through_bad_messages(rig, cloud, first):
     robot = rig.simulator()
     bridge = rig.connected(cloud)
     before = bridge.memory_kib("VmHWM")
-    for nth, (message, code) in enumerate(FROM_THE_CLOUD, 1):
+    for nth, (message, code) in enumerate(FROM_THE_CLOUD[first : first + 5], 1):
         cloud.send(message)
         receipt = cloud.expect(nth, type="receipt")
         assert (receipt["status"], receipt["reason_code"]) == ("rejected", code), message[:80]

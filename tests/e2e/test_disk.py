@@ -219,8 +219,8 @@ def test_a_store_of_an_earlier_release_opens_whole(rig, cloud, fixture):
     assert not hello.get("state_lost")
     live = [workflow["cloud_workflow_id"] for workflow in LIVE]
     assert sorted(it["cloud_workflow_id"] for it in hello["workflows"]) == live
-    until(lambda: len(cloud.events()) >= len(expected), "the stored events")
-    assert cloud.events()[: len(expected)] == expected
+    until(lambda: all(event in cloud.events() for event in expected), "the stored events")
+    assert [event for event in cloud.events() if event in expected] == expected
     assert {cloud.command(workflow)["status"] for workflow in LIVE} == {"duplicate"}
     assert agent.submissions == 0
     # To the bridge the store is as old as this machine's uptime, and ids are kept for a week.

@@ -3,6 +3,7 @@
 
 mod action;
 mod admit;
+mod deed;
 mod form;
 mod graph;
 mod known;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use action::Op;
 use action::check_rooms;
 pub(crate) use admit::{Admitted, admit, check_order};
+pub use deed::Deed;
 pub(crate) use form::{CheckedPlan, Draft, check_form};
 pub(crate) use graph::Graph;
 use graph::link;

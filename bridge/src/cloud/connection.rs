@@ -18,7 +18,7 @@ use crate::contract::{ReasonCode, Rejection, excerpt, limits};
 
 /// A client's frame of this size has an eight-byte header.
 const FRAGMENT_BYTES: usize = limits::FRAME_BYTES - 8;
-const QUEUE_BYTES: usize = 16 * 1024;
+const QUEUE_BYTES: usize = 8 * 1024;
 const CLOSE_DEADLINE: Duration = Duration::from_millis(400);
 
 /// Why a connection is over.

@@ -5,18 +5,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use rustls::CertificateError;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, DATE, RETRY_AFTER};
+use tokio_tungstenite::tungstenite::http::header::{AUTHORIZATION, DATE, RETRY_AFTER, USER_AGENT};
 use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{WebSocketStream, client_async_with_config, tungstenite};
 
-use crate::settings::{Address, CloudSettings, SettingsError, credentials};
+use crate::settings::{Address, CloudSettings, SettingsError, credentials, tls_advice};
 use crate::transport::Transport;
 
 /// A message up to this size is read, so that it can be refused without losing the link.
@@ -24,11 +23,18 @@ pub const READ_CAP_BYTES: usize = 1024 * 1024;
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(15);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
-/// Small, so that a ping or a receipt never queues behind megabytes of events.
-const SEND_BUFFER_BYTES: u32 = 64 * 1024;
+/// What the kernel may hold unsent, so that a receipt never queues behind seconds of events.
+const UNSENT_BYTES: u32 = 4 * 1024;
+const AGENT_NAME: &str = concat!("a1-bridge/", env!("CARGO_PKG_VERSION"));
 const LONGEST_RETRY_AFTER_S: u64 = 300;
 
 pub type Socket = WebSocketStream<Box<dyn Transport>>;
+
+pub struct Attempt {
+    pub outcome: Result<Dialled, DialError>,
+    /// The addresses, in order. If the attempt worked, it was with the last.
+    pub tried: Vec<SocketAddr>,
+}
 
 pub struct Dialled {
     pub socket: Socket,
@@ -55,11 +61,24 @@ impl From<SettingsError> for DialError {
     }
 }
 
-pub async fn dial(settings: CloudSettings, device_id: String) -> Result<Dialled, DialError> {
+/// `failed` has the addresses that have failed, oldest first. They are tried last.
+pub async fn dial(settings: CloudSettings, device_id: String, failed: Vec<SocketAddr>) -> Attempt {
+    let mut tried = Vec::new();
+    let outcome = open(settings, device_id, &failed, &mut tried).await;
+    Attempt { outcome, tried }
+}
+
+async fn open(
+    settings: CloudSettings,
+    device_id: String,
+    failed: &[SocketAddr],
+    tried: &mut Vec<SocketAddr>,
+) -> Result<Dialled, DialError> {
     let address = Address::parse(&settings.url)?;
     let mut request = (&address.uri).into_client_request().map_err(explain)?;
     let device_id = HeaderValue::try_from(device_id).map_err(|error| error.to_string())?;
     request.headers_mut().insert("X-Device-Id", device_id);
+    request.headers_mut().insert(USER_AGENT, HeaderValue::from_static(AGENT_NAME));
     if let Some(token) = credentials::authorization(&settings)? {
         request.headers_mut().insert(AUTHORIZATION, token);
     }
@@ -70,7 +89,9 @@ pub async fn dial(settings: CloudSettings, device_id: String) -> Result<Dialled,
     } else {
         None
     };
-    let tcp = connect(&address).await.map_err(|it| format!("cannot reach {address}: {it}"))?;
+    let tcp = connect(&address, failed, tried)
+        .await
+        .map_err(|it| format!("cannot reach {address}: {it}"))?;
     let handshake = async {
         let transport: Box<dyn Transport> = match tls {
             Some(tls) => {
@@ -104,10 +125,16 @@ fn socket_config() -> WebSocketConfig {
 }
 
 /// Tries each of the host's addresses in turn, so that a dead IPv6 route costs one deadline.
-async fn connect(address: &Address) -> io::Result<TcpStream> {
+async fn connect(
+    address: &Address,
+    failed: &[SocketAddr],
+    tried: &mut Vec<SocketAddr>,
+) -> io::Result<TcpStream> {
     let found = timeout(LOOKUP_DEADLINE, lookup_host((address.host.as_str(), address.port)));
+    let usable = found.await??.filter(|it| address.is_secure || it.ip().is_loopback());
     let mut outcome = Err(io::Error::other("the name has no usable address"));
-    for candidate in found.await??.filter(|it| address.is_secure || it.ip().is_loopback()) {
+    for candidate in in_order(usable.collect(), failed) {
+        tried.push(candidate);
         outcome = connect_to(candidate).await;
         if outcome.is_ok() {
             break;
@@ -116,9 +143,14 @@ async fn connect(address: &Address) -> io::Result<TcpStream> {
     outcome
 }
 
+fn in_order(found: Vec<SocketAddr>, failed: &[SocketAddr]) -> Vec<SocketAddr> {
+    let sound = found.iter().filter(|address| !failed.contains(address));
+    sound.chain(failed.iter().filter(|address| found.contains(address))).copied().collect()
+}
+
 async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_send_buffer_size(SEND_BUFFER_BYTES)?;
+    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(UNSENT_BYTES)?;
     socket.set_nodelay(true)?;
     timeout(CONNECT_DEADLINE, socket.connect(address)).await?
 }
@@ -139,23 +171,18 @@ pub fn explain(error: tungstenite::Error) -> DialError {
             }
         }
         tungstenite::Error::Io(error) => match error.get_ref().and_then(|it| it.downcast_ref()) {
-            Some(error) => explain_tls(error).into(),
+            Some(error) => tls_advice::handshake_fault(error).into(),
             None => error.to_string().into(),
         },
         other => other.to_string().into(),
     }
 }
 
-fn explain_tls(error: &rustls::Error) -> String {
-    use CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
-    let advice = match error {
-        rustls::Error::InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => {
-            "; this device's clock is probably not set yet"
-        }
-        rustls::Error::InvalidCertificate(Expired | ExpiredContext { .. }) => {
-            "; check this device's clock"
-        }
-        _ => "",
-    };
-    format!("TLS: {error}{advice}")
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_address_that_failed_last_is_tried_last() {
+        let [a, b, c, gone] = [1, 2, 3, 4].map(|host| ([127, 0, 0, host], 443).into());
+        assert_eq!(super::in_order(vec![a, b, c], &[b, gone, a]), [c, b, a]);
+    }
 }

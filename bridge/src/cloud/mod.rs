@@ -5,6 +5,7 @@ mod dial;
 mod heartbeat;
 
 use std::mem;
+use std::net::SocketAddr;
 use std::task::{Context, Poll, ready};
 
 use futures::FutureExt;
@@ -13,7 +14,7 @@ use tokio_tungstenite::tungstenite::Utf8Bytes;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use connection::{Connection, Ending};
-use dial::{DialError, Dialled};
+use dial::{Attempt, DialError, Dialled};
 
 use crate::clock::Backoff;
 use crate::contract::Rejection;
@@ -21,6 +22,7 @@ use crate::settings::CloudSettings;
 
 const FIRST_RETRY_MS: u64 = 200;
 const LONGEST_RETRY_MS: u64 = 15_000;
+const REMEMBERED_ADDRESSES: usize = 16;
 /// A connection that lasts less, and less than a ping interval, counts as a failed attempt.
 const STABLE_AFTER_MS: u64 = 5000;
 
@@ -40,7 +42,7 @@ enum State {
     Waiting {
         until_ms: u64,
     },
-    Dialling(BoxFuture<'static, Result<Dialled, DialError>>),
+    Dialling(BoxFuture<'static, Attempt>),
     Open(Box<Connection>),
     /// Ended, and not yet reported.
     Lost {
@@ -56,6 +58,8 @@ pub struct CloudLink {
     /// The last connection, saying goodbye.
     closing: Option<BoxFuture<'static, ()>>,
     backoff: Backoff,
+    /// Addresses that have failed, oldest first. The one in use is last, until it has proved itself.
+    failed: Vec<SocketAddr>,
     last_error: Option<String>,
     /// What the cloud's clock said at the last handshake, and when that was.
     cloud_clock: Option<(u64, u64)>,
@@ -69,6 +73,7 @@ impl CloudLink {
             state: State::Waiting { until_ms: 0 },
             closing: None,
             backoff: Backoff::new(FIRST_RETRY_MS, LONGEST_RETRY_MS),
+            failed: Vec::new(),
             last_error: None,
             cloud_clock: None,
         }
@@ -80,24 +85,27 @@ impl CloudLink {
         match &mut self.state {
             State::Waiting { until_ms } if now_ms < *until_ms => return Poll::Pending,
             State::Waiting { .. } => {
-                let dial = dial::dial(self.settings.clone(), self.device_id.clone());
+                let dial =
+                    dial::dial(self.settings.clone(), self.device_id.clone(), self.failed.clone());
                 self.state = State::Dialling(dial.boxed());
             }
-            State::Dialling(dial) => match ready!(dial.poll_unpin(cx)) {
-                Ok(Dialled { socket, cloud_time_ms }) => {
-                    self.cloud_clock =
-                        cloud_time_ms.map(|time_ms| (time_ms, now_ms)).or(self.cloud_clock);
-                    log::info!("connected to the cloud");
-                    let connection =
-                        Connection::new(socket, self.settings.ping_interval_ms, now_ms);
-                    self.state = State::Open(Box::new(connection));
-                    event = LinkEvent::Connected;
+            State::Dialling(dial) => {
+                match note_tried(ready!(dial.poll_unpin(cx)), &mut self.failed) {
+                    Ok(Dialled { socket, cloud_time_ms }) => {
+                        self.cloud_clock =
+                            cloud_time_ms.map(|time_ms| (time_ms, now_ms)).or(self.cloud_clock);
+                        log::info!("connected to the cloud");
+                        let connection =
+                            Connection::new(socket, self.settings.ping_interval_ms, now_ms);
+                        self.state = State::Open(Box::new(connection));
+                        event = LinkEvent::Connected;
+                    }
+                    Err(DialError { cause, retry_after_ms }) => {
+                        let wait_ms = self.note_failure(cause, retry_after_ms);
+                        self.state = State::Waiting { until_ms: now_ms + wait_ms };
+                    }
                 }
-                Err(DialError { cause, retry_after_ms }) => {
-                    let wait_ms = self.note_failure(cause, retry_after_ms);
-                    self.state = State::Waiting { until_ms: now_ms + wait_ms };
-                }
-            },
+            }
             State::Open(connection) => match ready!(connection.poll_read(cx, now_ms)) {
                 Ok(read) => event = read.unwrap_or(event),
                 Err(ending) => self.end(ending, now_ms),
@@ -145,6 +153,7 @@ impl CloudLink {
     /// Drops whatever was on the old network, and dials at once.
     pub fn reconnect(&mut self) {
         self.backoff.reset();
+        self.failed.clear();
         self.state = match self.state {
             State::Open(_) | State::Lost { .. } => State::Lost { retry_ms: 0 },
             State::Waiting { .. } | State::Dialling(_) => State::Waiting { until_ms: 0 },
@@ -177,6 +186,8 @@ impl CloudLink {
         };
         if now_ms - connection.opened_ms >= STABLE_AFTER_MS.min(self.settings.ping_interval_ms) {
             self.backoff.reset();
+            // A peer that only went silent may be behind a dead route.
+            self.failed.pop_if(|_| ending.farewell.is_some());
         }
         self.closing = ending.farewell.map(|code| connection.close(code).boxed());
         self.state = State::Lost { retry_ms: now_ms + self.note_failure(ending.cause, 0) };
@@ -189,4 +200,14 @@ impl CloudLink {
         self.last_error = Some(cause);
         wait_ms
     }
+}
+
+fn note_tried(
+    Attempt { outcome, tried }: Attempt,
+    failed: &mut Vec<SocketAddr>,
+) -> Result<Dialled, DialError> {
+    failed.retain(|address| !tried.contains(address));
+    failed.extend(tried);
+    failed.drain(..failed.len().saturating_sub(REMEMBERED_ADDRESSES));
+    outcome
 }

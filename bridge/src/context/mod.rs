@@ -40,6 +40,12 @@ pub struct Room {
 }
 
 impl Room {
+    /// An entry of a context's `map.rooms`. Its id may be a number, and either field may be absent.
+    pub fn read(entry: &Value) -> Option<Self> {
+        let (id, name) = (as_text(&entry["id"]), entry["name"].as_str().map(str::to_owned));
+        Some(Self { id: id.clone().or_else(|| name.clone())?, name: name.or(id)? })
+    }
+
     /// The rooms with this name, in any spacing and letter case, or failing that with this id.
     pub(crate) fn matching<'a>(rooms: &'a [Self], wanted: &str) -> Vec<&'a Self> {
         let (id, name) = (normalise_name(wanted), fold_room_name(wanted));
@@ -171,11 +177,7 @@ impl Context {
             })
             .collect();
         let listed = sources.get("map").and_then(|map| map.values.get("rooms")?.as_array());
-        let room = |it: &Value| {
-            let (id, name) = (as_text(&it["id"]), it["name"].as_str().map(str::to_owned));
-            Some(Room { id: id.clone().or_else(|| name.clone())?, name: name.or(id)? })
-        };
-        let rooms = listed.into_iter().flatten().filter_map(room).collect();
+        let rooms = listed.into_iter().flatten().filter_map(Room::read).collect();
         Self { sources, rooms, snapshot_ts, received_at: now, is_orphaned: false }
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Context, as_text};
-use crate::contract::Signal;
+use crate::contract::{Fields, Signal};
 use crate::digest::digest;
 use crate::time::BootMs;
 
@@ -39,14 +39,36 @@ pub(crate) enum Location {
 }
 
 impl SignalState {
-    pub fn update(&mut self, context: &Context, now: BootMs) -> Vec<Signal> {
-        let edges = [
-            (self.battery_ran_low(context, now), Signal::LowBattery),
-            (self.location_was_lost(context, now), Signal::LocationLost),
-            (self.map_changed(context, now), Signal::MapChanged),
-            (self.air_changed(context, now), Signal::AirQualityChanged),
-        ];
-        edges.into_iter().filter_map(|(fired, signal)| fired.then_some(signal)).collect()
+    /// The signals that fire, each with what fired it.
+    pub fn update(&mut self, context: &Context, now: BootMs) -> Vec<(Signal, Fields)> {
+        let grade_before = self.air.as_ref().map(|(grade, _)| Value::from(grade.as_str()));
+        let value = |path| context.value(path, now);
+        let params = |named: &[(&str, Option<&Value>)]| {
+            named
+                .iter()
+                .filter_map(|(name, value)| Some(((*name).to_owned(), (*value)?.clone())))
+                .collect()
+        };
+        let mut fired = Vec::new();
+        if self.battery_ran_low(context, now) {
+            fired.push((Signal::LowBattery, params(&[("percent", value("battery.percent"))])));
+        }
+        if self.location_was_lost(context, now) {
+            fired.push((Signal::LocationLost, Fields::new()));
+        }
+        if self.map_changed(context, now) {
+            fired.push((Signal::MapChanged, Fields::new()));
+        }
+        if self.air_changed(context, now) {
+            let air = [
+                ("grade_before", grade_before.as_ref()),
+                ("grade", value("air_quality.grade")),
+                ("pm25", value("air_quality.pm25")),
+                ("room", value("location.room_name")),
+            ];
+            fired.push((Signal::AirQualityChanged, params(&air)));
+        }
+        fired
     }
 
     fn battery_ran_low(&mut self, context: &Context, now: BootMs) -> bool {

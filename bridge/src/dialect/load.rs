@@ -97,7 +97,8 @@ fn check_envelopes(dialect: &Dialect, catalog: &Catalog) -> Result<(), String> {
     let of_event = [&of_task[..], &["stage", "step_id"]].concat();
     let reason_params: Vec<_> = catalog.reason_params().iter().map(String::as_str).collect();
     let context = context_paths(catalog);
-    let tables: [(&str, &Mapping, Direction, &[&str], &[&str]); 8] = [
+    type Table<'a> = (&'a str, &'a Mapping, Direction, &'a [&'a str], &'a [&'a str]);
+    let tables: [Table; 8] = [
         (
             "arguments",
             &dialect.arguments,

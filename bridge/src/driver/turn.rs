@@ -277,9 +277,7 @@ impl Driver {
         let summary = Summary {
             cloud_connected: self.cloud.is_connected(),
             device_connected: self.device.is_connected(),
-            busy: runner.is_busy()
-                || runner.has_events_to_pass_on(self.cloud.is_connected())
-                || self.probing.is_running(),
+            busy: runner.is_busy() || runner.has_events_to_pass_on() || self.probing.is_running(),
             workflows: runner.unfinished(),
         };
         if self.summary.replace(summary) != Some(summary) {

@@ -2,7 +2,7 @@
 
 use super::particle;
 use crate::catalog::{Capability, Catalog, FailureText, normalise_name};
-use crate::contract::{FailureReason, ReasonCode};
+use crate::contract::{FailureReason, ReasonCode, Rejection};
 
 /// What a failure is about.
 #[derive(Default)]
@@ -74,6 +74,19 @@ pub(crate) fn check_templates(templates: &[String]) -> Result<(), String> {
         Some(_) => Ok(()),
         None => Err("the last sentence must have no placeholder".to_owned()),
     }
+}
+
+/// The `failure_reason` of a rejection's receipt, with its sentence for the user.
+pub fn explain_rejection(rejection: &Rejection, catalog: &Catalog) -> FailureReason {
+    let about = rejection.about.as_deref();
+    let subject = Subject {
+        step_id: rejection.step_id.as_deref(),
+        capability: about.and_then(|(name, _)| catalog.capability(name)).map(AsRef::as_ref),
+        purpose: about.and_then(|(_, purpose)| purpose.as_deref()),
+        room: rejection.room.as_deref(),
+        area: None,
+    };
+    explain(catalog, &rejection.code, &subject)
 }
 
 #[cfg(test)]

@@ -91,7 +91,7 @@ impl TriedTask {
         }
     }
 
-    pub fn name(&self) -> &str {
+    pub fn method(&self) -> &str {
         &self.capability.device_method
     }
 

@@ -26,7 +26,7 @@ use self::persist::{Records, Saved};
 use self::updates::{Audience, Listener};
 use self::uplink::{Origin, Uplink};
 use crate::catalog::Catalog;
-use crate::contract::{CloudMessage, Decoded, ReasonCode, Rejection, decode_noting};
+use crate::contract::{CloudMessage, Decoded, ReasonCode, Rejection, decode_noting, limits};
 use crate::store::{Batch, Storage, StoreError};
 use crate::time::{BootMs, WallMs};
 
@@ -139,7 +139,10 @@ impl CloudIntentWorkflowRunner {
         match input {
             Input::CloudConnected => uplink.connect(env),
             Input::CloudTime(time) => env.clock.set_cloud_time(WallMs(time)),
-            Input::CloudDisconnected => uplink.disconnect(),
+            Input::CloudDisconnected => uplink.disconnect(env),
+            // A gateway sends a route's empty response as this.
+            Input::CloudText(text)
+                if text.len() <= limits::MESSAGE_BYTES && text.trim().is_empty() => {}
             Input::CloudText(text) => self.take_message(&text, None, storage),
             Input::CloudUnreadable(rejection) => uplink.reject(Origin::default(), &rejection, env),
             Input::Acks(fingerprints) => uplink.acknowledge(&fingerprints, env, storage),
@@ -208,9 +211,7 @@ impl CloudIntentWorkflowRunner {
                 let rejection = Rejection::new(ReasonCode::INVALID_MESSAGE, detail);
                 uplink.reject(Origin { ticket, ..Origin::default() }, &rejection, env);
             }
-            Err(Decoded::GatewayError(error)) => {
-                log::warn!("the gateway reported an error: {error:?}")
-            }
+            Err(Decoded::GatewayError(error)) => uplink.note_gateway_error(&error, env),
             Err(Decoded::Message(CloudMessage::Ack(ack))) => {
                 uplink.acknowledge(&ack.event_fingerprints, env, storage);
             }
@@ -238,7 +239,7 @@ impl CloudIntentWorkflowRunner {
         if self.context_poll_at().is_some_and(|at| at <= now) {
             self.env.device.ask_for_context(now);
         }
-        self.uplink.advance(&self.workflows, &mut self.env);
+        self.uplink.advance(&self.workflows, &mut self.env, storage);
     }
 
     /// All that has changed since the last commit, if one is due and none is in flight.
@@ -250,7 +251,7 @@ impl CloudIntentWorkflowRunner {
         let shared = persist::Shared {
             clock_offset_ms: env.clock.offset_ms,
             written_at: env.clock.now,
-            outbox: self.uplink.outbox.counts(),
+            outbox: self.uplink.outbox.counts().clone(),
             heard: self.listener.take_heard(env),
             state_lost: self.uplink.answers.has_untold_loss(),
         };
@@ -276,7 +277,7 @@ impl CloudIntentWorkflowRunner {
             (Timer::Register, env.device.register_at()),
             (Timer::ContextPoll, self.context_poll_at()),
             (Timer::Commit, env.writes.deadline()),
-            (Timer::Resend, self.uplink.outbox.resend_at()),
+            (Timer::Resend, self.uplink.outbox.deadline()),
             (Timer::Hello, self.uplink.answers.hello_by()),
         ];
         let own = own.into_iter().filter_map(|(timer, at)| Some((timer, at?)));
@@ -300,10 +301,8 @@ impl CloudIntentWorkflowRunner {
     }
 
     /// Whether an event waits for a disk that works, or for a link that is up.
-    pub(crate) fn has_events_to_pass_on(&self, is_link_up: bool) -> bool {
-        let outbox = &self.uplink.outbox;
-        self.env.writes.error().is_none()
-            && (outbox.has_unstored() || (is_link_up && outbox.has_unsent()))
+    pub(crate) fn has_events_to_pass_on(&self) -> bool {
+        self.env.writes.error().is_none() && self.uplink.outbox.has_work()
     }
 
     /// Whether events arrive faster than a working disk takes them. Some would soon be dropped.

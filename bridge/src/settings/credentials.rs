@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use tokio_tungstenite::tungstenite::http::HeaderValue;
 
-use super::{CloudSettings, SettingsError, read_text};
+use super::{CloudSettings, SettingsError, read_text, tls_advice};
 
 /// The first of these that holds a certificate is used: Android's, then the usual Linux bundles.
 const SYSTEM_ROOTS: [&str; 5] = [
@@ -65,6 +65,7 @@ fn tls_config_with(
     roots: RootCertStore,
     settings: &CloudSettings,
 ) -> Result<ClientConfig, SettingsError> {
+    const CHAIN: &str = "cloud.client_cert_file";
     const KEY: &str = "cloud.client_key_file";
     // Left to choose, rustls panics if another crate in the program enables a second provider.
     // ring has no post-quantum key exchange, but it is the provider that builds without the NDK.
@@ -74,16 +75,21 @@ fn tls_config_with(
         .with_safe_default_protocol_versions()
         .map_err(|error| SettingsError::new("cloud.url", error))?
         .with_root_certificates(roots);
-    let (Some(chain), Some(key_path)) = (&settings.client_cert_file, &settings.client_key_file)
+    let (Some(chain_path), Some(key_path)) =
+        (&settings.client_cert_file, &settings.client_key_file)
     else {
         return Ok(builder.with_no_client_auth());
     };
-    let chain = certificates("cloud.client_cert_file", chain)?;
+    let chain = certificates(CHAIN, chain_path)?;
     // The parser's own error may quote a line of the key.
     let key = PrivateKeyDer::from_pem_slice(read_text(KEY, key_path)?.as_bytes())
         .map_err(|_| SettingsError::of_file(KEY, key_path, "holds no unencrypted PEM key"))?;
-    builder.with_client_auth_cert(chain, key).map_err(|error| {
-        SettingsError::of_file(KEY, key_path, format_args!("does not fit the certificate: {error}"))
+    builder.with_client_auth_cert(chain, key).map_err(|error| match tls_advice::own_certificate_fault(&error) {
+        Some(fault) => SettingsError::of_file(CHAIN, chain_path, fault),
+        None if matches!(error, rustls::Error::InconsistentKeys(_)) => {
+            SettingsError::of_file(KEY, key_path, "does not fit the certificate; give the key that it was issued for")
+        }
+        None => SettingsError::of_file(KEY, key_path, "is of a kind that cannot be used; issue one of RSA with 2048 bits or more, P-256, P-384 or Ed25519"),
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod address;
 pub(crate) mod credentials;
+pub(crate) mod tls_advice;
 
 use std::fmt::{self, Display};
 use std::net::SocketAddr;

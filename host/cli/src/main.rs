@@ -8,6 +8,7 @@ mod logging;
 mod probe;
 mod run;
 mod schema;
+mod schema_style;
 
 use std::io::{ErrorKind, Write, stdout};
 use std::process::ExitCode;

@@ -6,6 +6,9 @@ use a1_bridge::contract::{
     CallArgs, CloudMessage, DeviceEvent, DeviceInfo, Fields, Plan, TaskReport, Upstream,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, schema_for};
+use serde_json::Value;
+
+use crate::schema_style::{drop_unused, loosen, name_variants};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  a1-bridge schema bridge-to-cloud")]
@@ -34,6 +37,7 @@ enum FromCloud {
 
 fn lambda_response(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({
+        "title": "UntypedPlan",
         "description": "A plan with no `type`, as a Lambda function returns it.",
         "allOf": [generator.subschema_for::<Plan>()],
         "required": ["device_task_requests"],
@@ -58,7 +62,7 @@ struct DeviceLine {
     /// The call that this answers.
     id: Option<u64>,
     /// The call's answer.
-    ok: Option<serde_json::Value>,
+    ok: Option<Value>,
     /// The call was refused and did nothing.
     error: Option<CallError>,
     /// Something happened to a task.
@@ -97,11 +101,23 @@ fn device_line() -> Schema {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    let schema = match args.direction {
+    let mut schema = Value::from(match args.direction {
         Direction::CloudToBridge => schema_for!(FromCloud),
         Direction::BridgeToCloud => schema_for!(Upstream),
         Direction::BridgeToDevice => schema_for!(CallLine),
         Direction::DeviceToBridge => device_line(),
-    };
-    Ok(writeln!(stdout(), "{:#}", schema.as_value())?)
+    });
+    match args.direction {
+        Direction::CloudToBridge => {
+            name_variants(&mut schema, "/$defs/CloudMessage/oneOf", "type");
+            drop_unused(&mut schema);
+            loosen(&mut schema);
+        }
+        Direction::BridgeToCloud => {
+            name_variants(&mut schema, "/oneOf", "type");
+            drop_unused(&mut schema);
+        }
+        Direction::BridgeToDevice | Direction::DeviceToBridge => {}
+    }
+    Ok(writeln!(stdout(), "{schema:#}")?)
 }

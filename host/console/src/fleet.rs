@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use a1_sim::{Happening, Home};
 use anyhow::{Context, ensure};
 use clap::builder::ArgPredicate;
 
@@ -38,14 +37,16 @@ pub struct Args {
     /// The certificate authority to trust for wss://
     #[arg(long, value_name = "FILE", requires = "fleet")]
     pub ca_file: Option<PathBuf>,
+    /// A site catalog for the fleet's bridges
+    #[arg(long, value_name = "FILE", requires = "fleet")]
+    pub catalog: Option<PathBuf>,
 }
 
 /// Runs a fleet, or without `--fleet` one simulator, until the process is interrupted.
-pub async fn run(Args { sim, fleet, cloud, token_file, ca_file }: Args) -> anyhow::Result<()> {
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let Args { sim, fleet, cloud, token_file, ca_file, catalog } = args;
     let Some((count, url)) = fleet.zip(cloud) else { return a1_sim::run(sim).await };
-    let mut home = sim.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
-    home.battery_percent = sim.battery.unwrap_or(home.battery_percent);
-    home.at_start.extend(sim.block.into_iter().map(|room| Happening::BlockPath { room }));
+    let home = sim.load_home()?;
     let needed = u64::from(count) * FILES_PER_ROBOT + OTHER_FILES;
     let allowed = rlimit::increase_nofile_limit(needed)?;
     ensure!(
@@ -59,7 +60,14 @@ pub async fn run(Args { sim, fleet, cloud, token_file, ca_file }: Args) -> anyho
         let started = Instant::now();
         for number in 1..=count {
             let id = format!("a1-{number:04}");
-            let robot = SimulatedRobot::start(&id, &uplink, home.clone(), sim.speed).await;
+            let robot = SimulatedRobot::start_with_catalog(
+                &id,
+                &uplink,
+                home.clone(),
+                sim.speed,
+                catalog.clone(),
+            )
+            .await;
             robots.push(robot.with_context(|| format!("cannot start {id}"))?);
             tokio::task::yield_now().await;
         }

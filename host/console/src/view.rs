@@ -155,6 +155,5 @@ pub(crate) fn intent_of(text: &str) -> Result<Intent, Problem> {
 
 /// The rooms of the robot's map, if it has told of one.
 pub(crate) fn rooms_of(robot: &Robot) -> Option<Vec<Room>> {
-    let rooms = robot.context.as_ref()?.get("map")?.get("rooms")?;
-    serde_json::from_value(rooms.clone()).ok()
+    a1_cloud::rooms_in(robot.context.as_ref()?)
 }

@@ -43,13 +43,20 @@ pub struct Args {
     pub json: bool,
 }
 
+impl Args {
+    /// The home file, with what the other options change in it.
+    pub fn load_home(&self) -> anyhow::Result<Home> {
+        let mut home = self.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
+        home.agent.dialect = self.dialect.unwrap_or(home.agent.dialect);
+        home.battery_percent = self.battery.unwrap_or(home.battery_percent);
+        home.at_start.extend(self.block.iter().cloned().map(|room| Happening::BlockPath { room }));
+        Ok(home)
+    }
+}
+
 /// Serves until the process is ended.
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let mut home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
-    home.agent.dialect = args.dialect.unwrap_or(home.agent.dialect);
-    home.battery_percent = args.battery.unwrap_or(home.battery_percent);
-    home.at_start.extend(args.block.into_iter().map(|room| Happening::BlockPath { room }));
-
+    let home = args.load_home()?;
     let server = Arc::new(Server::start(&args.listen, home, args.speed).await?);
     let mut journal = server.journal();
     // The robot carries on if nobody reads its output any more.

@@ -77,7 +77,7 @@ impl Waiting {
             Ok(taken) => {
                 let id = self.origin.workflow_id.as_deref().filter(|_| taken.starts_something);
                 let waits_on = id.and_then(|id| all.find(id));
-                uplink.accept(self.origin, taken.status, waits_on);
+                uplink.accept(self.origin, taken.status, waits_on, env);
             }
             Err(rejection) => uplink.reject(self.origin, &rejection, env),
         }

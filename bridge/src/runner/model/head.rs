@@ -14,6 +14,8 @@ pub struct Head {
     pub key: WorkflowKey,
     /// The `seq` of its last event.
     pub seq: u64,
+    /// That event's position in the outbox.
+    pub last_event: Option<u64>,
     pub owner: Option<String>,
     pub experience_id: Option<String>,
     /// The latest ones, oldest first. Each step has its own.

@@ -166,6 +166,10 @@ impl Helper {
         }
     }
 
+    pub fn has_failed(&self) -> bool {
+        matches!(self.phase, HelperPhase::Failed { .. })
+    }
+
     /// It may be running on the robot.
     pub fn is_live(&self) -> bool {
         self.open_task().is_some_and(|task| !task.contact.is_missing())

@@ -99,6 +99,7 @@ pub fn load(storage: &dyn Storage, catalog: &Catalog) -> Result<Saved, StoreErro
             outbox: OutboxCounts {
                 next_position: meta.next_event,
                 unacknowledged: meta.unacknowledged,
+                decisions: meta.decisions,
             },
             heard: Heard {
                 signals: signals_from_record(meta.signals),
@@ -140,6 +141,7 @@ impl Records {
             written_at: shared.written_at.0,
             next_event: shared.outbox.next_position,
             unacknowledged: shared.outbox.unacknowledged,
+            decisions: shared.outbox.decisions,
             finished: self.archive.0,
             signals: signals_to_record(signals),
             body_command: all.body_command.map(|command| (command.issued_at.0, command.came_at.0)),

@@ -20,6 +20,9 @@ pub struct MetaRecord {
     pub written_at: u64,
     pub next_event: u64,
     pub unacknowledged: u64,
+    /// New in format 2: the events that need a decision, as a digest of the workflow's key and a position.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<(u64, u64)>,
     pub finished: FinishedCounts,
     pub signals: SignalsRecord,
     /// Its `issued_at_ms`, and when it came.
@@ -93,6 +96,9 @@ pub struct HeadRecord {
     pub id: String,
     pub key: String,
     pub seq: u64,
+    /// New in format 2: the position of its last event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_event: Option<u64>,
     /// New in format 2: how many places for steps it has. A place may be empty.
     pub places: usize,
     pub phase: PhaseRecord,

@@ -152,7 +152,8 @@ fn from_record(record: WorkflowRecord, source: Source<'_>) -> Result<Workflow, S
 }
 
 pub fn head_to_record(workflow: &Workflow) -> HeadRecord {
-    let Head { id, key, seq, owner, experience_id, plan_ids, commands } = workflow.head().clone();
+    let Head { id, key, seq, last_event, owner, experience_id, plan_ids, commands } =
+        workflow.head().clone();
     let outcome = |outcome| match outcome {
         Outcome::Completed => OutcomeRecord::Completed,
         Outcome::Failed => OutcomeRecord::Failed,
@@ -173,6 +174,7 @@ pub fn head_to_record(workflow: &Workflow) -> HeadRecord {
         id,
         key: key.0,
         seq,
+        last_event,
         places: workflow.places().len(),
         phase,
         owner,
@@ -236,6 +238,18 @@ fn head_from_record(record: HeadRecord) -> (Head, WorkflowPhase) {
         newest_pause_or_resume: record.issued.pause_or_resume.map(WallMs),
         newest_speaker_update: record.issued.speaker.map(WallMs),
     };
-    let HeadRecord { id, key, seq, owner, experience_id, plan_ids, .. } = record;
-    (Head { id, key: WorkflowKey(key), seq, owner, experience_id, plan_ids, commands }, phase)
+    let HeadRecord { id, key, seq, last_event, owner, experience_id, plan_ids, .. } = record;
+    (
+        Head {
+            id,
+            key: WorkflowKey(key),
+            seq,
+            last_event,
+            owner,
+            experience_id,
+            plan_ids,
+            commands,
+        },
+        phase,
+    )
 }

@@ -46,7 +46,7 @@ pub fn drive(
             return HelperProgress::Failed(Reason::ModeRestricted);
         }
         (_, None) => return HelperProgress::Pending,
-        (Some(HelperPhase::Sent(task)), Some(connected_at)) if !is_gone(&task) => {
+        (Some(HelperPhase::Sent(task)), Some(connected_at)) if !is_gone(&task, role) => {
             (None, task.sent_at.max(connected_at))
         }
         (Some(HelperPhase::Intended(intent)), Some(connected_at)) => {
@@ -80,9 +80,9 @@ pub fn drive(
     HelperProgress::Pending
 }
 
-/// DeviceAgent does not know it, and its call cannot still arrive.
-fn is_gone(task: &Task) -> bool {
-    task.contact.is_missing() && task.contact.submit_call.is_none()
+/// DeviceAgent does not know it, and its call cannot still arrive. A stop does not wait for that.
+fn is_gone(task: &Task, role: Role) -> bool {
+    task.contact.is_missing() && (role == Role::Stop || task.contact.submit_call.is_none())
 }
 
 impl Role {

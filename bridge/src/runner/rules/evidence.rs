@@ -155,10 +155,11 @@ pub fn check_result(
     let proving = &capability.wording.outcomes;
     let is_explained =
         result.has_outcome(&outcomes.stopped) || result.has_outcome(&outcomes.started);
+    let is_excused = is_explained && capability.activity.is_some();
     if !proving.is_empty()
         && result.outcome().is_some()
         && !result.has_outcome(proving)
-        && !(is_explained && capability.activity.is_some())
+        && !is_excused
     {
         return Err(mismatch("outcome"));
     }

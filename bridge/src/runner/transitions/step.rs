@@ -6,8 +6,8 @@ use crate::contract::{Evidence, Fields, limits};
 use crate::events::Projection;
 use crate::json_text::JsonText;
 use crate::runner::model::{
-    AfterStop, Cause, News, Reason, Remains, RunStatus, StepEvent, StepId, StepNews, StepOutcome,
-    StepPhase, Stop, Workflow,
+    AfterStop, Cause, Helper, News, Reason, Remains, RunStatus, StepEvent, StepId, StepNews,
+    StepOutcome, StepPhase, Stop, Workflow,
 };
 use crate::time::BootMs;
 
@@ -202,6 +202,14 @@ pub fn request_stop(workflow: &mut Workflow, id: StepId, then: AfterStop, now: B
         StepPhase::Stopping { stop, then: AfterStop::Pause } => stop.clone(),
         StepPhase::Done { remains: Remains::Nothing, .. } if !step.left_running.is_empty() => {
             Stop { since: now, run: None, helpers: Vec::new() }
+        }
+        // A stop method that has failed is tried again.
+        StepPhase::Done { remains: Remains::Unconfirmed(stop), .. }
+            if stop.helpers.iter().any(Helper::has_failed) =>
+        {
+            let helpers =
+                stop.helpers.iter().filter(|helper| !helper.has_failed()).cloned().collect();
+            Stop { since: now, run: stop.run.clone(), helpers }
         }
         StepPhase::Stopping { .. } | StepPhase::Done { .. } => return,
         // An intent that has not been sent is dropped here.

@@ -57,8 +57,8 @@ impl ContextWatch {
             to.commands.stop_at_once(press, to.workflows, to.env);
         }
         let before = self.signals.clone();
-        for signal in self.signals.update(to.env.device.context(), now) {
-            to.uplink.signal(signal, to.workflows, to.env);
+        for (signal, params) in self.signals.update(to.env.device.context(), now) {
+            to.uplink.signal(signal, params, to.workflows, to.env);
         }
         if self.signals != before {
             to.env.writes.want(Urgency::Lazy, now);

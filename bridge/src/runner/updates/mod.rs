@@ -23,8 +23,7 @@ use self::other_apps::{Deed, OtherApps, TaskDigest};
 use super::commands::Commands;
 use super::environment::{Environment, Purpose};
 use super::model::{
-    CallId, Change, Contact, ContactState, Halt, HelperPhase, Poll, Reason, RequestId, Step,
-    Workflows,
+    CallId, Change, Contact, ContactState, Halt, Helper, Poll, Reason, RequestId, Step, Workflows,
 };
 use super::transitions;
 use super::uplink::Uplink;
@@ -370,14 +369,12 @@ fn lose_tasks(all: &mut Workflows, env: &mut Environment) {
         contact.lose(next_call);
     });
     // A stop method that failed is tried again on the next connection.
-    let has_failed = |phase: &HelperPhase| matches!(phase, HelperPhase::Failed { .. });
-    let has_failed_method = |step: &Step| {
-        step.stop().is_some_and(|stop| stop.helpers.iter().any(|helper| has_failed(&helper.phase)))
-    };
+    let has_failed_method =
+        |step: &Step| step.stop().is_some_and(|stop| stop.helpers.iter().any(Helper::has_failed));
     for workflow in &mut all.live {
         for id in workflow.select(has_failed_method) {
             if let Some(stop) = workflow.edit(id).phase.stop_mut() {
-                stop.helpers.retain(|helper| !has_failed(&helper.phase));
+                stop.helpers.retain(|helper| !helper.has_failed());
             }
         }
     }

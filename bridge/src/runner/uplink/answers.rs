@@ -6,11 +6,12 @@ use std::mem;
 use serde_json::Value;
 
 use super::history::History;
+use super::loops::LoopGuard;
 use super::report;
 use crate::catalog::Capability;
 use crate::contract::{
-    CONTRACT_VERSION, CallArgs, CapabilityOffer, CloudMessage, ContextReport, Hello, StatusReport,
-    Upstream, json_len, limits,
+    CONTRACT_VERSION, CallArgs, CapabilityOffer, CloudMessage, ContextReport, Hello, Receipt,
+    StatusReport, Upstream, json_len, limits,
 };
 use crate::runner::environment::{Environment, Purpose, Urgency};
 use crate::runner::model::{CallId, Workflows};
@@ -18,6 +19,8 @@ use crate::time::BootMs;
 
 /// How long `hello` waits for DeviceAgent to say what it has.
 const HELLO_GRACE_MS: u64 = 1_000;
+const FIRST_HELLO_REPEAT_MS: u64 = 250;
+const LONGEST_HELLO_REPEAT_MS: u64 = 60_000;
 /// A cloud that asks and never reads loses answers, and asks again.
 const QUEUE_BYTES: usize = 512 * 1024;
 const OPEN_QUERIES: usize = 256;
@@ -27,6 +30,8 @@ const QUEUES_BYTES: usize = 16 * 1024;
 pub struct Answers {
     link: Link,
     state_loss: StateLoss,
+    hello_again: HelloAgain,
+    loops: LoopGuard,
     queue: VecDeque<String>,
     queue_bytes: usize,
     /// Request ids, with the first call whose answer is new enough for each.
@@ -42,6 +47,14 @@ enum Link {
     Greeting { by: BootMs, context_from: CallId },
     /// `owed_context` is set if `hello` could not wait for its context.
     Up { offered: Vec<CapabilityOffer>, owed_context: Option<CallId> },
+}
+
+/// A `hello` that a gateway's error may have cost is sent again, less often while errors go on.
+#[derive(Default)]
+struct HelloAgain {
+    at: Option<BootMs>,
+    repeats: u32,
+    last_error_at: BootMs,
 }
 
 /// Whether this store replaced a damaged one. Every `hello` of this run says so.
@@ -77,7 +90,30 @@ impl Answers {
     pub fn hello_by(&self) -> Option<BootMs> {
         match self.link {
             Link::Greeting { by, .. } => Some(by),
-            Link::Down | Link::Up { .. } => None,
+            Link::Up { .. } => self.hello_again.at,
+            Link::Down => None,
+        }
+    }
+
+    /// False if it was to be repeated already.
+    pub fn repeat_hello(&mut self, now: BootMs, jitter_percent: u64) -> bool {
+        let is_new = self.has_said_hello() && self.hello_again.at.is_none();
+        let again = &mut self.hello_again;
+        if mem::replace(&mut again.last_error_at, now) + 3 * LONGEST_HELLO_REPEAT_MS < now {
+            again.repeats = 0;
+        }
+        if is_new {
+            let wait_ms =
+                (FIRST_HELLO_REPEAT_MS << again.repeats.min(8)).min(LONGEST_HELLO_REPEAT_MS);
+            (again.at, again.repeats) =
+                (Some(now + (wait_ms + wait_ms * jitter_percent / 100)), again.repeats + 1);
+        }
+        is_new
+    }
+
+    pub fn send_receipt(&mut self, receipt: Box<Receipt>, now: BootMs) {
+        if self.loops.allows(&receipt, now) {
+            self.send(&Upstream::Receipt(receipt));
         }
     }
 
@@ -89,7 +125,7 @@ impl Answers {
         self.state_loss == StateLoss::Untold
     }
 
-    pub fn send(&mut self, message: &Upstream) {
+    fn send(&mut self, message: &Upstream) {
         if !matches!(self.link, Link::Down) && self.queue_bytes < QUEUE_BYTES {
             self.push(message);
         }
@@ -152,6 +188,13 @@ impl Answers {
                     self.send_context(None, env);
                     self.queue.extend(earlier);
                 }
+            }
+            Link::Up { owed_context, .. }
+                if self.hello_again.at.take_if(|at| *at <= env.clock.now).is_some() =>
+            {
+                let owed_context = *owed_context;
+                self.send_hello(owed_context, all, env);
+                self.send_context(None, env);
             }
             Link::Up { owed_context, .. } if owed_context.is_some_and(has_context) => {
                 *owed_context = None;

@@ -2,6 +2,7 @@
 
 mod answers;
 mod history;
+mod loops;
 mod outbox;
 mod report;
 
@@ -10,14 +11,16 @@ pub use outbox::OutboxCounts;
 
 use self::answers::Answers;
 use self::history::History;
-use self::outbox::Outbox;
+use self::outbox::{Outbox, Weight};
 use super::environment::{Environment, Urgency};
 use super::model::{News, Workflow, Workflows};
+use super::persist::events::Previous;
 use super::{Outgoing, Output};
 use crate::contract::{
-    DeviceSignal, DropReason, EventName, Evidence, Receipt, ReceiptStatus, Rejection, Signal,
-    TaskEvent, TaskIds, Upstream, WorkflowState,
+    DeviceSignal, DropReason, EventName, Evidence, Fields, Receipt, ReceiptStatus, Rejection,
+    Signal, TaskEvent, TaskIds, Upstream, WorkflowState,
 };
+use crate::digest::digest;
 use crate::store::Storage;
 
 pub struct Uplink {
@@ -51,12 +54,23 @@ impl Uplink {
 
     pub fn connect(&mut self, env: &mut Environment) {
         self.answers.connect(env);
-        self.outbox.rewind();
+        self.outbox.end_sending(env.clock.now);
     }
 
-    pub fn disconnect(&mut self) {
+    pub fn disconnect(&mut self, env: &Environment) {
         self.answers.disconnect();
-        self.outbox.rewind();
+        self.outbox.end_sending(env.clock.now);
+    }
+
+    /// The frame does not say which message failed, so all that may have is sent again.
+    pub fn note_gateway_error(&mut self, said: &str, env: &Environment) {
+        let now = env.clock.now;
+        let jitter_percent =
+            digest(&format!("{} {}", self.outbox.next_fingerprint(), now.0).into()) % 100;
+        if self.answers.repeat_hello(now, jitter_percent) {
+            log::warn!("the gateway reported an error: {said:?}");
+        }
+        self.outbox.note_gateway_error(now, jitter_percent);
     }
 
     pub fn acknowledge(
@@ -66,7 +80,7 @@ impl Uplink {
         storage: &dyn Storage,
     ) {
         for fingerprint in fingerprints {
-            self.outbox.acknowledge(fingerprint, env.clock.now, &mut env.writes, storage);
+            self.outbox.acknowledge(fingerprint, env, storage);
         }
     }
 
@@ -75,26 +89,32 @@ impl Uplink {
     }
 
     /// `waits_on` is the workflow, if the command gave it something to start.
-    pub fn accept(&mut self, origin: Origin, status: ReceiptStatus, waits_on: Option<&Workflow>) {
+    pub fn accept(
+        &mut self,
+        origin: Origin,
+        status: ReceiptStatus,
+        waits_on: Option<&Workflow>,
+        env: &Environment,
+    ) {
         let mut receipt = report::receipt(&origin, status);
         let state = waits_on.map(|workflow| report::status(workflow).state);
         receipt.workflow_state = state.filter(|state| *state != WorkflowState::Running);
-        self.send_receipt(origin, receipt);
+        self.send_receipt(origin, receipt, env);
     }
 
     pub fn reject(&mut self, origin: Origin, rejection: &Rejection, env: &Environment) {
         let workflow = origin.workflow_id.as_deref().unwrap_or_default();
         log::info!("workflow {workflow:?}: rejected a command ({})", rejection.code);
         let receipt = report::rejection(&origin, rejection, &env.catalog);
-        self.send_receipt(origin, receipt);
+        self.send_receipt(origin, receipt, env);
     }
 
-    fn send_receipt(&mut self, origin: Origin, receipt: Box<Receipt>) {
+    fn send_receipt(&mut self, origin: Origin, receipt: Box<Receipt>, env: &Environment) {
         match origin.ticket {
             Some(ticket) => {
                 self.hand_over_receipts.push(Output::HandOverReceipt { ticket, receipt })
             }
-            None => self.answers.send(&Upstream::Receipt(receipt)),
+            None => self.answers.send_receipt(receipt, env.clock.now),
         }
     }
 
@@ -122,7 +142,7 @@ impl Uplink {
                             && event.evidence == Some(Evidence::SessionEnded);
                         self.store_event(workflow, event, is_about_stop, env);
                         if ends_session {
-                            self.signal(Signal::AppSessionEnded, all, env);
+                            self.signal(Signal::AppSessionEnded, Fields::new(), all, env);
                         }
                     }
                     News::Closed { closing, is_about_stop } => {
@@ -159,6 +179,8 @@ impl Uplink {
             );
         }
         let head = workflow.edit_head();
+        let unlinked = if head.seq == 0 { Previous::None } else { Previous::Unknown };
+        let previous = head.last_event.map_or(unlinked, Previous::At);
         head.seq += 1;
         event.seq = head.seq;
         event.ts_ms = wall_ms;
@@ -172,27 +194,49 @@ impl Uplink {
         // A step's end waits too: the next step's intent, or the workflow's end, will hurry it.
         let cannot_wait = event.name.ends_workflow() || event.requires_cloud_decision;
         env.writes.want(if cannot_wait { Urgency::Now } else { Urgency::Soon }, env.clock.now);
+        let weight = match is_about_stop {
+            _ if event.requires_cloud_decision => {
+                Weight::Decision { workflow: digest(&head.key.0.as_str().into()) }
+            }
+            true => Weight::AboutStop,
+            false => Weight::Ordinary,
+        };
         let text = Upstream::TaskEvent(Box::new(event)).to_json();
-        self.outbox.push(text, is_about_stop, &mut env.writes);
+        head.last_event = Some(self.outbox.push(text, previous, weight, &mut env.writes));
     }
 
-    pub fn signal(&mut self, signal: Signal, all: &Workflows, env: &mut Environment) {
+    pub fn signal(
+        &mut self,
+        signal: Signal,
+        params: Fields,
+        all: &Workflows,
+        env: &mut Environment,
+    ) {
         if self.outbox.has_backlog() {
             return;
         }
         let signal = DeviceSignal {
             event_fingerprint: self.outbox.next_fingerprint(),
             signal,
+            params,
             ts_ms: env.clock.wall.0,
             cloud_workflow_ids: all.unfinished_ids(),
         };
         env.writes.want(Urgency::Soon, env.clock.now);
-        self.outbox.push(Upstream::DeviceSignal(signal).to_json(), false, &mut env.writes);
+        self.outbox.push(
+            Upstream::DeviceSignal(signal).to_json(),
+            Previous::None,
+            Weight::Ordinary,
+            &mut env.writes,
+        );
     }
 
-    pub fn advance(&mut self, all: &Workflows, env: &mut Environment) {
+    pub fn advance(&mut self, all: &Workflows, env: &mut Environment, storage: &dyn Storage) {
         self.answers.send_due(all, &self.history, env);
-        self.outbox.advance(env.clock.now, env.config.resend_after_ms);
+        if self.answers.has_said_hello() {
+            self.outbox.begin_sending(env.clock.now);
+        }
+        self.outbox.advance(env, storage);
     }
 
     /// Answers go ahead of events, and nothing goes ahead of `hello`.
@@ -203,12 +247,9 @@ impl Uplink {
         storage: &dyn Storage,
         outputs: &mut Vec<Output>,
     ) {
-        let resend_at = env.clock.now + env.config.resend_after_ms;
         while link_room > 0 && self.answers.has_said_hello() {
             let answer = self.answers.pop().map(|text| Outgoing { text, fingerprint: None });
-            let Some(message) =
-                answer.or_else(|| self.outbox.poll(resend_at, &mut env.writes, storage))
-            else {
+            let Some(message) = answer.or_else(|| self.outbox.poll(env, storage)) else {
                 break;
             };
             link_room = link_room.saturating_sub(message.text.len());

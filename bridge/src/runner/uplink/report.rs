@@ -128,18 +128,10 @@ pub fn receipt(origin: &Origin, status: ReceiptStatus) -> Box<Receipt> {
 }
 
 pub fn rejection(origin: &Origin, rejection: &Rejection, catalog: &Catalog) -> Box<Receipt> {
-    let about = rejection.about.as_deref();
-    let subject = Subject {
-        step_id: rejection.step_id.as_deref(),
-        capability: about.and_then(|(name, _)| catalog.capability(name)).map(AsRef::as_ref),
-        purpose: about.and_then(|(_, purpose)| purpose.as_deref()),
-        room: rejection.room.as_deref(),
-        area: None,
-    };
     let mut receipt = receipt(origin, ReceiptStatus::Rejected);
     receipt.reason_code = Some(rejection.code.clone());
     receipt.detail = Some(rejection.detail.to_string());
-    receipt.failure_reason = Some(explain(catalog, &rejection.code, &subject));
+    receipt.failure_reason = Some(crate::explain_rejection(rejection, catalog));
     receipt
 }
 

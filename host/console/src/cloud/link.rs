@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use a1_bridge::contract::{CloudMessage, Upstream, limits};
+use a1_bridge::contract::{CloudMessage, limits};
+use a1_cloud::Incoming;
 use axum::extract::State;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode};
@@ -14,7 +15,7 @@ use tokio::time::Instant;
 use super::{Cloud, Heard, Link};
 use crate::now_ms;
 
-const REPEAT_COMMANDS_EVERY: Duration = Duration::from_secs(5);
+const REPEAT_COMMANDS_EVERY: Duration = Duration::from_secs(1);
 const OUTGOING_BACKLOG: usize = 4096;
 
 pub(super) fn routes(cloud: Cloud) -> axum::Router {
@@ -57,7 +58,7 @@ async fn converse(cloud: &Cloud, device_id: &str, mut socket: WebSocket) {
                     break;
                 }
             }
-            _ = repeat.tick() => cloud.update(device_id, |robot| robot.repeat_commands()),
+            _ = repeat.tick() => cloud.update(device_id, |robot| robot.send_due(now_ms())),
             frame = socket.recv() => match frame {
                 Some(Ok(Message::Text(text))) => cloud.hear(device_id, &text),
                 Some(Ok(_)) => {}
@@ -87,17 +88,13 @@ impl Cloud {
     }
 
     fn hear(&self, device_id: &str, text: &str) {
-        let message: Upstream = match serde_json::from_str(text) {
+        let message = match Incoming::parse(text) {
             Ok(message) => message,
-            Err(error) => {
-                log::warn!("{device_id:?} sent an unreadable message: {error}");
-                if let Ok(message) = serde_json::from_str(text) {
-                    self.update(device_id, |robot| robot.hear_unknown(message, now_ms()));
-                }
-                return;
-            }
+            Err(error) => return log::warn!("{device_id:?} sent an unreadable message: {error}"),
         };
-        if self.update(device_id, |robot| robot.hear(&message, now_ms())) {
+        if self.update(device_id, |robot| robot.hear(&message, now_ms()))
+            && let Incoming::Known(message) = message
+        {
             let heard = Heard { device_id: device_id.to_owned(), message };
             self.lock().subscribers.retain(|subscriber| subscriber.send(heard.clone()).is_ok());
         }

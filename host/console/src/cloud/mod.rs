@@ -1,12 +1,7 @@
-//! The development cloud: the reference for the cloud's side of the protocol.
-//!
-//! [`Robot`] and [`Goal`] are the reducer and do no I/O. Their record is in memory.
+//! The development cloud: `a1_cloud`'s goals behind a WebSocket server, with the record in memory.
 
-mod goal;
-mod intent;
 mod link;
 mod robot;
-mod step;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,10 +15,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-pub use goal::{Decision, Goal, GoalState, GoalView, REPLAN_BUDGET};
-pub use intent::{DesiredEffect, Effect, Intent};
+pub use a1_cloud::{Decision, Goal, GoalState, GoalView, Intent, StepView};
 pub use robot::{Entry, Record, Robot};
-pub use step::StepView;
 
 use crate::access::Access;
 use crate::now_ms;

@@ -1,19 +1,13 @@
-//! The cloud's record of one robot, and what it owes that robot.
+//! The console's record of one robot: its goals, and a timeline of what was said.
 
 use std::collections::{HashSet, VecDeque};
 
-use a1_bridge::contract::{
-    Ack, CloudMessage, Control, Fields, Hello, Query, Receipt, StatusReport, Upstream,
-    WorkflowStatus,
-};
+use a1_bridge::Catalog;
+use a1_bridge::contract::{CloudMessage, Fields, Hello, Query, StatusReport, Upstream};
+use a1_cloud::{Command, Goal, Incoming, Intent, rooms_in};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::goal::{Goal, Sent};
-use super::intent::Intent;
-
-/// A plan that waited longer than this for its robot would come as a surprise.
-const PLAN_LIFETIME_MS: u64 = 120_000;
 const REFRESH_EVERY_MS: u64 = 500;
 const KEPT_ENTRIES: usize = 1000;
 const KEPT_FINGERPRINTS: usize = 10_000;
@@ -31,7 +25,7 @@ pub struct Entry {
     pub record: Record,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", content = "message", rename_all = "snake_case")]
 pub enum Record {
     /// Commanded without a link. It is sent after the next `hello`.
@@ -63,9 +57,6 @@ pub struct Robot {
     pub repeats: u64,
     fingerprints: HashSet<String>,
     fingerprint_order: VecDeque<String>,
-    unanswered: Vec<(String, CloudMessage)>,
-    /// The commands that wait for a link, each with its workflow.
-    queued: Vec<(Option<String>, CloudMessage)>,
     outgoing: Vec<CloudMessage>,
     last_issued_ms: u64,
     refreshed_at_ms: u64,
@@ -76,75 +67,29 @@ impl Robot {
         self.goals.iter().find(|goal| goal.workflow_id() == workflow_id)
     }
 
-    /// Sends a query once, or a command until it has its receipt, and gives its `request_id`.
-    ///
-    /// A command gets the `request_id`, `issued_at_ms` and `expires_at_ms` that it lacks.
-    pub fn send(&mut self, mut message: CloudMessage, intent: Intent, now_ms: u64) -> String {
-        use CloudMessage::*;
-
-        self.last_issued_ms = now_ms.max(self.last_issued_ms + 1);
-        let (workflow_id, request_id, issued_at_ms) = match &mut message {
-            DeviceTaskRequests(plan) => {
-                plan.expires_at_ms.get_or_insert(now_ms + PLAN_LIFETIME_MS);
-                let id = plan.workflow_id().map(str::to_owned);
-                (id, &mut plan.request_id, &mut plan.issued_at_ms)
-            }
-            CancelWorkflow(it) | PauseWorkflow(it) | ResumeWorkflow(it) | SpeakerUpdate(it) => {
-                (Some(it.cloud_workflow_id.clone()), &mut it.request_id, &mut it.issued_at_ms)
-            }
-            GetContext(_) | GetStatus(_) | Ack(_) => {
-                self.outgoing.push(message);
-                return String::new();
-            }
+    /// Sends a command until it has its receipt, and gives its `request_id`. Anything else goes once.
+    pub fn send(&mut self, message: CloudMessage, intent: Intent, now_ms: u64) -> String {
+        let rooms = self.context.as_ref().and_then(rooms_in).unwrap_or_default();
+        let Ok(command) = Command::new(message.clone(), intent, &Catalog::builtin(), &rooms) else {
+            self.record(None, Record::Sent(message.clone()), now_ms);
+            self.outgoing.push(message);
+            return String::new();
         };
-        issued_at_ms.get_or_insert(self.last_issued_ms);
-        let request_id = request_id.get_or_insert(format!("r{}", self.last_issued_ms)).clone();
-        if let Some(id) = &workflow_id {
-            let sent = Sent { request_id: request_id.clone(), message: message.clone(), intent };
-            self.goal_mut(id).sent(sent);
-        }
-        if self.connected_at_ms.is_some() {
-            self.record(workflow_id, Record::Sent(message.clone()), now_ms);
-        } else {
-            self.record(workflow_id.clone(), Record::Queued(message.clone()), now_ms);
-            self.queued.push((workflow_id, message.clone()));
-        }
-        self.unanswered.push((request_id.clone(), message.clone()));
-        self.outgoing.push(message);
+        self.last_issued_ms = now_ms.max(self.last_issued_ms + 1);
+        let (id, issued_at_ms) = (command.workflow_id().to_owned(), self.last_issued_ms);
+        let request_id = self.goal_mut(&id).send(command, issued_at_ms);
+        self.send_due(now_ms);
         request_id
     }
 
     /// Records a message and then acknowledges it. False for a repeat.
-    pub fn hear(&mut self, message: &Upstream, now_ms: u64) -> bool {
-        let fingerprint = match message {
-            Upstream::TaskEvent(event) => &event.event_fingerprint,
-            Upstream::DeviceSignal(signal) => &signal.event_fingerprint,
-            _ => return self.reduce(message, now_ms),
-        };
-        self.record_once(fingerprint, |robot| _ = robot.reduce(message, now_ms))
-    }
-
-    /// Records and acknowledges whatever has a fingerprint, or the bridge would send it for ever.
-    pub fn hear_unknown(&mut self, message: Value, now_ms: u64) {
-        let text = |field: &str| message[field].as_str().map(str::to_owned);
-        let Some(fingerprint) = text("event_fingerprint") else { return };
-        let workflow_id = text("cloud_workflow_id");
-        self.record_once(&fingerprint, |robot| {
-            robot.record(workflow_id, Record::Unknown(message), now_ms)
-        });
-    }
-
-    /// False for a repeat, which is acknowledged too: the first acknowledgement was lost.
-    fn record_once(&mut self, fingerprint: &str, record: impl FnOnce(&mut Self)) -> bool {
-        let is_new = self.remember(fingerprint);
-        if is_new {
-            record(self);
-        } else {
-            self.repeats += 1;
-        }
-        let ack = Ack { event_fingerprints: vec![fingerprint.to_owned()] };
-        self.outgoing.push(CloudMessage::Ack(ack));
-        is_new
+    pub fn hear(&mut self, message: &Incoming, now_ms: u64) -> bool {
+        let is_repeat = message.fingerprint().is_some_and(|it| !self.remember(it));
+        self.repeats += u64::from(is_repeat);
+        let is_news = !is_repeat && self.reduce(message, now_ms);
+        self.outgoing.extend(message.replies());
+        self.send_due(now_ms);
+        is_news
     }
 
     /// Closes a workflow's open decision without a command.
@@ -163,9 +108,20 @@ impl Robot {
         }
     }
 
-    /// Has every command without a receipt ready again.
-    pub fn repeat_commands(&mut self) {
-        self.outgoing.extend(self.unanswered.iter().map(|(_, command)| command.clone()));
+    /// Has the commands ready that are new, or due again. The timeline shows each once.
+    pub fn send_due(&mut self, now_ms: u64) {
+        for at in 0..self.goals.len() {
+            for command in self.goals[at].take_due(now_ms) {
+                let record = match self.connected_at_ms {
+                    Some(_) => Record::Sent(command.clone()),
+                    None => Record::Queued(command.clone()),
+                };
+                if !self.timeline.iter().any(|entry| entry.record == record) {
+                    self.record(Some(self.goals[at].workflow_id().to_owned()), record, now_ms);
+                }
+                self.outgoing.push(command);
+            }
+        }
     }
 
     /// What to send now. Without a link it can be thrown away, since `hello` brings commands back.
@@ -178,70 +134,50 @@ impl Robot {
         self.record(None, Record::Disconnected, now_ms);
     }
 
-    fn reduce(&mut self, message: &Upstream, now_ms: u64) -> bool {
+    fn reduce(&mut self, incoming: &Incoming, now_ms: u64) -> bool {
+        let ids = incoming.workflow_ids();
+        let is_receipt = matches!(incoming, Incoming::Known(Upstream::Receipt(_)));
+        if !is_receipt {
+            ids.iter().for_each(|id| _ = self.goal_mut(id));
+        }
+        let mut is_news = ids.is_empty();
+        for goal in &mut self.goals {
+            if incoming.is_hello() || ids.contains(&goal.workflow_id()) {
+                is_news |= goal.hear(incoming, now_ms);
+            }
+        }
+        let workflow_id = ids.first().map(|id| (*id).to_owned());
+        let message = match incoming {
+            Incoming::Known(message) => message,
+            Incoming::Unknown(message) => {
+                self.record(workflow_id, Record::Unknown(message.clone()), now_ms);
+                return true;
+            }
+        };
         let heard = || Record::Heard(message.clone());
         match message {
             Upstream::Hello(hello) => {
                 self.connected_at_ms.get_or_insert(now_ms);
                 self.hello = Some(hello.clone());
-                self.note_workflows(&hello.workflows);
                 let brief = Hello { capabilities: Vec::new(), ..hello.clone() };
                 self.record(None, Record::Heard(Upstream::Hello(brief)), now_ms);
-                for (workflow_id, command) in std::mem::take(&mut self.queued) {
-                    self.record(workflow_id, Record::Sent(command), now_ms);
-                }
-                self.repeat_commands();
             }
-            Upstream::Receipt(receipt) => {
-                if !self.settle(receipt) {
-                    return false;
-                }
-                self.record(receipt.cloud_workflow_id.clone(), heard(), now_ms);
-            }
-            Upstream::TaskEvent(event) => {
+            Upstream::Receipt(_) if !is_news => return false,
+            Upstream::Receipt(_) => self.record(workflow_id, heard(), now_ms),
+            Upstream::TaskEvent(_) => {
                 // The context has probably changed, so the next refresh should not wait.
                 self.refreshed_at_ms = 0;
-                let id = &event.cloud_workflow_id;
-                self.record(Some(id.clone()), heard(), now_ms);
-                let goal = self.goal_mut(id);
-                goal.event(event);
-                if goal.give_up_if_over_budget() {
-                    let cancel = Control { cloud_workflow_id: id.clone(), ..Control::default() };
-                    self.send(CloudMessage::CancelWorkflow(cancel), Intent::default(), now_ms);
-                }
+                self.record(workflow_id, heard(), now_ms);
             }
-            Upstream::DeviceSignal(signal) => {
-                self.record(None, heard(), now_ms);
-                for id in &signal.cloud_workflow_ids {
-                    self.goal_mut(id).signal(signal.signal);
-                }
-            }
+            Upstream::DeviceSignal(_) => self.record(None, heard(), now_ms),
             Upstream::DeviceContext(report) => {
                 (self.context, self.context_at_ms) = (Some(report.context.clone()), Some(now_ms));
             }
             Upstream::Status(status) => {
-                self.note_workflows(&status.workflows);
                 (self.status, self.status_at_ms) = (Some(status.clone()), Some(now_ms));
             }
         }
         true
-    }
-
-    /// False for a second receipt to one command.
-    fn settle(&mut self, receipt: &Receipt) -> bool {
-        let Some(request_id) = &receipt.request_id else { return true };
-        let Some(index) = self.unanswered.iter().position(|(id, _)| id == request_id) else {
-            return false;
-        };
-        self.unanswered.remove(index);
-        self.goals.iter_mut().any(|goal| goal.receipt(receipt));
-        true
-    }
-
-    fn note_workflows(&mut self, workflows: &[WorkflowStatus]) {
-        for workflow in workflows {
-            self.goal_mut(&workflow.cloud_workflow_id).status(workflow);
-        }
     }
 
     /// A workflow that this cloud did not start, or has forgotten, gets a goal too.

@@ -114,7 +114,8 @@ public final class ServiceTest extends OnRobot {
 
         ShadowSystemClock.advanceBy(Duration.ofSeconds(11));
         Wait.until("the processor to be let go", () -> !lock("brief").isHeld());
-        passTimeUntil("the alarm", () -> lock("brief").isHeld());
+        shadowOf(app.getSystemService(AlarmManager.class)).fireAlarm(alarms().get(0));
+        Wait.until("the alarm", () -> lock("brief").isHeld());
         assertEquals(1, alarms().size());
     }
 

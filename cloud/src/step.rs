@@ -1,17 +1,19 @@
 //! What the cloud knows of one step.
 
+use a1_bridge::Deed;
 use a1_bridge::contract::{
     Condition, EventName, Evidence, ReasonCode, StepRequest, StepState, TaskEvent,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A step of a goal. Its state is that of its event with the highest `seq`.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Step {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Step {
     pub id: String,
     pub plan_id: Option<String>,
     /// Absent for a step that is known from the robot's word alone.
     pub request: Option<StepRequest>,
+    pub deeds: Vec<Deed>,
     pub compensation: bool,
     /// A replan was accepted before the step was known to have completed.
     pub replanned: bool,
@@ -45,12 +47,27 @@ pub struct StepView {
 impl StepView {
     /// A step that has not been sent.
     pub fn planned(request: &StepRequest, compensation: bool) -> Self {
-        let id = request.id().unwrap_or_default().to_owned();
-        Step { id, request: Some(request.clone()), compensation, ..Step::default() }.view(None)
+        Step::planned(request, compensation).view(None)
     }
 }
 
 impl Step {
+    pub fn planned(request: &StepRequest, compensation: bool) -> Self {
+        let (id, plan_id) = (request.id().unwrap_or_default().to_owned(), request.plan_id.clone());
+        Self { id, plan_id, request: Some(request.clone()), compensation, ..Self::default() }
+    }
+
+    pub fn is_same_try(&self, other: &Self) -> bool {
+        self.id == other.id && self.plan_id == other.plan_id
+    }
+
+    /// The cloud's word proves only what the cloud did.
+    pub fn evidence(&self) -> Option<Evidence> {
+        let is_given = self.given && self.deeds.iter().all(Deed::is_cloud_step);
+        let completed = self.latest.as_ref().filter(|event| event.name == EventName::Completed);
+        completed.and_then(|event| event.evidence).or(is_given.then_some(Evidence::Reported))
+    }
+
     pub fn event(&mut self, event: &TaskEvent) {
         self.compensation |= event.compensation;
         if event.opened_by.is_some() {
@@ -83,7 +100,6 @@ impl Step {
 
     pub fn view(&self, end: Option<&TaskEvent>) -> StepView {
         let latest = self.latest.as_ref();
-        let evidence = latest.and_then(|event| event.evidence);
         StepView {
             id: self.id.clone(),
             state: self.state(end),
@@ -92,7 +108,7 @@ impl Step {
             opened_by: self.opened_by.clone(),
             method: latest.and_then(|event| event.task_method.clone()),
             stage: latest.and_then(|event| event.stage.clone().or(event.step_id.clone())),
-            evidence: evidence.or(self.given.then_some(Evidence::Reported)),
+            evidence: self.evidence(),
             reason_code: latest.and_then(|event| event.reason_code.clone()),
             retired: self.is_retired(),
             compensation: self.compensation,

@@ -1,0 +1,206 @@
+//! A workflow's commands, each repeated unchanged until it has its receipt.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use a1_bridge::contract::{CloudMessage, Control, Plan};
+use a1_bridge::{Catalog, Deed, Room};
+use serde::{Deserialize, Serialize};
+
+use crate::intent::Intent;
+use crate::step::Step;
+
+/// Motion that waited longer than this for its robot would come as a surprise.
+const LIFETIME_MS: u64 = 120_000;
+const FIRST_REPEAT_MS: u64 = 5_000;
+const LONGEST_REPEAT_MS: u64 = 300_000;
+
+/// Something to tell a robot about one workflow.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    workflow_id: String,
+    pub(crate) message: CloudMessage,
+    pub(crate) intent: Intent,
+    /// For each of a plan's steps.
+    deeds: Vec<Vec<Deed>>,
+}
+
+/// A query, an acknowledgement, or a plan that names no workflow.
+#[derive(Debug)]
+pub struct NotACommand;
+
+impl fmt::Display for NotACommand {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("the message is not a command with a cloud_workflow_id")
+    }
+}
+
+impl std::error::Error for NotACommand {}
+
+impl Command {
+    /// `catalog` and `rooms` tell what a plan's steps bring about.
+    pub fn new(
+        message: CloudMessage,
+        intent: Intent,
+        catalog: &Catalog,
+        rooms: &[Room],
+    ) -> Result<Self, NotACommand> {
+        use CloudMessage::*;
+
+        let (workflow_id, steps) = match &message {
+            DeviceTaskRequests(plan) => (plan.workflow_id(), &plan.device_task_requests[..]),
+            CancelWorkflow(it) | PauseWorkflow(it) | ResumeWorkflow(it) | SpeakerUpdate(it) => {
+                (Some(it.cloud_workflow_id.as_str()), &[][..])
+            }
+            GetContext(_) | GetStatus(_) | Ack(_) => (None, &[][..]),
+        };
+        let workflow_id = workflow_id.ok_or(NotACommand)?.to_owned();
+        let deeds = steps.iter().map(|step| Deed::of_step(step, catalog, rooms)).collect();
+        Ok(Self { workflow_id, message, intent, deeds })
+    }
+
+    pub(crate) fn cancel(workflow_id: &str) -> Self {
+        let workflow_id = workflow_id.to_owned();
+        let control = Control { cloud_workflow_id: workflow_id.clone(), ..Control::default() };
+        let message = CloudMessage::CancelWorkflow(control);
+        Self { workflow_id, message, intent: Intent::default(), deeds: Vec::new() }
+    }
+
+    pub fn workflow_id(&self) -> &str {
+        &self.workflow_id
+    }
+
+    pub(crate) fn plan(&self) -> Option<&Plan> {
+        match &self.message {
+            CloudMessage::DeviceTaskRequests(plan) => Some(plan),
+            _ => None,
+        }
+    }
+
+    /// A plan's steps, then its compensation.
+    pub(crate) fn steps(&self) -> Vec<Step> {
+        let Some(plan) = self.plan() else { return Vec::new() };
+        let requests = plan.device_task_requests.iter().chain(&plan.compensation);
+        let step = |(at, request)| {
+            let deeds = self.deeds.get::<usize>(at);
+            let mut step = Step::planned(request, deeds.is_none());
+            step.plan_id = step.plan_id.take().or(plan.plan_id.clone());
+            step.deeds = deeds.cloned().unwrap_or_default();
+            step
+        };
+        requests.enumerate().map(step).collect()
+    }
+
+    /// Adds the ids and times that it lacks, and gives its `request_id`.
+    fn stamp(&mut self, issued_at_ms: u64) -> String {
+        use CloudMessage::*;
+
+        let mut hasher = DefaultHasher::new();
+        self.workflow_id.hash(&mut hasher);
+        let unique = format!("{issued_at_ms}-{:08x}", hasher.finish() as u32);
+        let (request_id, issued) = match &mut self.message {
+            DeviceTaskRequests(plan) => {
+                plan.expires_at_ms.get_or_insert(issued_at_ms + LIFETIME_MS);
+                // Only then may it reuse a step's id, and can the tries be told apart.
+                if plan.replan {
+                    plan.plan_id.get_or_insert(format!("plan_{unique}"));
+                }
+                (&mut plan.request_id, &mut plan.issued_at_ms)
+            }
+            CancelWorkflow(it) | PauseWorkflow(it) | ResumeWorkflow(it) | SpeakerUpdate(it) => {
+                (&mut it.request_id, &mut it.issued_at_ms)
+            }
+            GetContext(_) | GetStatus(_) | Ack(_) => return unique,
+        };
+        issued.get_or_insert(issued_at_ms);
+        request_id.get_or_insert(format!("r{unique}")).clone()
+    }
+}
+
+/// A command without a receipt, and what was known when it was issued.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Unanswered {
+    pub command: Command,
+    pub request_id: String,
+    pub after_seq: u64,
+    pub answers_decision: bool,
+    issued_at_ms: u64,
+    due_at_ms: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Commands {
+    unanswered: Vec<Unanswered>,
+    last_issued_ms: u64,
+}
+
+impl Commands {
+    /// It is due at once. One whose `request_id` is waiting already is not added again.
+    pub fn issue(
+        &mut self,
+        mut command: Command,
+        after_seq: u64,
+        answers_decision: bool,
+        now_ms: u64,
+    ) -> String {
+        let issued_at_ms = now_ms.max(self.last_issued_ms + 1);
+        self.last_issued_ms = issued_at_ms;
+        let request_id = command.stamp(issued_at_ms);
+        if self.unanswered.iter().all(|it| it.request_id != request_id) {
+            self.unanswered.push(Unanswered {
+                command,
+                request_id: request_id.clone(),
+                after_seq,
+                answers_decision,
+                issued_at_ms,
+                due_at_ms: 0,
+            });
+        }
+        request_id
+    }
+
+    pub fn has_issued(&self) -> bool {
+        self.last_issued_ms > 0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.unanswered.is_empty()
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &CloudMessage> {
+        self.unanswered.iter().map(|it| &it.command.message)
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.unanswered.iter().filter_map(|it| it.command.plan())
+    }
+
+    pub fn take(&mut self, is_it: impl Fn(&Unanswered) -> bool) -> Option<Unanswered> {
+        let at = self.unanswered.iter().position(is_it)?;
+        Some(self.unanswered.remove(at))
+    }
+
+    pub fn make_due(&mut self) {
+        self.unanswered.iter_mut().for_each(|it| it.due_at_ms = 0);
+    }
+
+    pub fn due_at_ms(&self) -> Option<u64> {
+        self.unanswered.iter().map(|it| it.due_at_ms).min()
+    }
+
+    /// Each waits as long as it has been unanswered, within bounds.
+    pub fn take_due(&mut self, now_ms: u64) -> Vec<CloudMessage> {
+        // A plan tells the robot when it expires; a resume has no field for that.
+        self.unanswered.retain(|it| {
+            let is_resume = matches!(it.command.message, CloudMessage::ResumeWorkflow(_));
+            !is_resume || now_ms < it.issued_at_ms + LIFETIME_MS
+        });
+        let due = self.unanswered.iter_mut().filter(|it| it.due_at_ms <= now_ms);
+        due.map(|it| {
+            let age_ms = now_ms.saturating_sub(it.issued_at_ms);
+            it.due_at_ms = now_ms + age_ms.clamp(FIRST_REPEAT_MS, LONGEST_REPEAT_MS);
+            it.command.message.clone()
+        })
+        .collect()
+    }
+}

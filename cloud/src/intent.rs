@@ -1,0 +1,142 @@
+//! What the user wants, and whether the steps prove it.
+
+use a1_bridge::Deed;
+use a1_bridge::contract::{Evidence, StepState, TaskEvent};
+use serde::{Deserialize, Serialize};
+
+use crate::step::Step;
+use crate::steps::Steps;
+
+/// The methods that promise an arrival, which only the robot's own observation proves.
+const ARRIVALS: [&str; 2] = ["setMoveTo", "returnToStation"];
+
+/// What a plan is for. It stays in the cloud.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Intent {
+    /// What the user last asked for.
+    pub utterance: Option<String>,
+    /// If absent: every step that is not skipped, even once a replan has retired it.
+    pub desired_effects: Option<Vec<DesiredEffect>>,
+}
+
+/// Something that the user wants to be true.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DesiredEffect {
+    /// The step whose capability and target are wanted.
+    pub step: String,
+    /// The evidence that proves it. If absent: `physical` for an arrival, and otherwise any.
+    pub evidence: Option<Evidence>,
+}
+
+/// A desired effect, and whether it has its evidence.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Effect {
+    #[serde(flatten)]
+    pub desired: DesiredEffect,
+    pub deeds: Vec<Deed>,
+    pub proven: bool,
+}
+
+/// A goal's intent as its plans have left it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Wish {
+    pub utterance: Option<String>,
+    /// Each with the `plan_id` of the try that it was said of.
+    named: Option<Vec<(DesiredEffect, Option<String>)>>,
+}
+
+impl Wish {
+    pub fn differs_from(&self, later: &Intent) -> bool {
+        later.utterance.is_some() && later.utterance != self.utterance
+    }
+
+    /// `steps` has the later plan's already.
+    pub fn update(&mut self, later: Intent, is_replaced: bool, steps: &Steps) {
+        let bind = |effect: DesiredEffect| {
+            let newest = steps.iter().filter(|step| step.id == effect.step).last();
+            let plan_id = newest.and_then(|step| step.plan_id.clone());
+            (effect, plan_id)
+        };
+        let kept = self.named.take().filter(|_| !is_replaced);
+        self.named = later.desired_effects.map(|it| it.into_iter().map(bind).collect()).or(kept);
+        self.utterance = later.utterance.or(self.utterance.take());
+    }
+
+    /// A step that did not bring its effect about can be stood in for by later steps with the same
+    /// deeds. Each of those stands in once.
+    pub fn effects(&self, steps: &Steps, end: Option<&TaskEvent>) -> Vec<Effect> {
+        let steps: Vec<&Step> = steps.iter().filter(|step| !step.compensation).collect();
+        let mut stood_in: Vec<(usize, usize)> = Vec::new();
+        let mut effects = Vec::new();
+        for (mut desired, at) in self.desired(&steps, end) {
+            let Some(at) = at else {
+                effects.push(Effect { desired, deeds: Vec::new(), proven: false });
+                continue;
+            };
+            let step = steps[at];
+            let is_spent = |deed| stood_in.contains(&(at, deed));
+            let is_stand_in = !step.deeds.is_empty() && (0..step.deeds.len()).all(is_spent);
+            if self.named.is_none() && is_stand_in {
+                continue;
+            }
+            desired.evidence = desired.evidence.or(least_evidence(step));
+            let mut stand_in = |deed: &Deed| {
+                let needed = desired.evidence.or(evidence_for(deed.method.as_deref()));
+                let later = (at + 1..steps.len()).filter(|it| proves(steps[*it], needed));
+                let found = later
+                    .flat_map(|it| (0..steps[it].deeds.len()).map(move |nth| (it, nth)))
+                    .find(|it| steps[it.0].deeds[it.1] == *deed && !stood_in.contains(it));
+                stood_in.extend(found);
+                found.is_some()
+            };
+            let proven = proves(step, desired.evidence)
+                || (!step.deeds.is_empty() && step.deeds.iter().all(&mut stand_in));
+            effects.push(Effect { desired, deeds: step.deeds.clone(), proven });
+        }
+        effects
+    }
+
+    /// Each with its step's place.
+    fn desired(
+        &self,
+        steps: &[&Step],
+        end: Option<&TaskEvent>,
+    ) -> Vec<(DesiredEffect, Option<usize>)> {
+        if let Some(named) = &self.named {
+            let place = |(effect, plan_id): &(DesiredEffect, Option<String>)| {
+                let tries = || (0..steps.len()).filter(|at| steps[*at].id == effect.step);
+                let at = tries().find(|at| steps[*at].plan_id == *plan_id);
+                (effect.clone(), at.or_else(|| tries().next()))
+            };
+            return named.iter().map(place).collect();
+        }
+        let is_wanted = |step: &Step| {
+            let is_given_up = step.dispensable && step.is_retired();
+            // A wait brings nothing about, and neither does a result that no step asked for.
+            let is_idle = step.deeds.is_empty() && (step.request.is_some() || step.given);
+            !is_given_up && !is_idle && step.state(end) != StepState::Skipped
+        };
+        let wanted = steps.iter().enumerate().filter(|(_, step)| is_wanted(step));
+        wanted
+            .map(|(at, step)| (DesiredEffect { step: step.id.clone(), evidence: None }, Some(at)))
+            .collect()
+    }
+}
+
+fn evidence_for(method: Option<&str>) -> Option<Evidence> {
+    ARRIVALS.contains(&method?).then_some(Evidence::Physical)
+}
+
+fn least_evidence(step: &Step) -> Option<Evidence> {
+    let planned = match &step.deeds[..] {
+        [only] => only.method.as_deref(),
+        _ => None,
+    };
+    evidence_for(planned.or_else(|| step.latest.as_ref()?.task_method.as_deref()))
+}
+
+fn proves(step: &Step, needed: Option<Evidence>) -> bool {
+    step.evidence()
+        .is_some_and(|found| found == Evidence::Physical || needed.is_none_or(|it| it == found))
+}

@@ -1,0 +1,27 @@
+//! The cloud's side of the protocol. It does no I/O and reads no clock, and its records are
+//! serialisable, so the same code serves a process that stays up and a Lambda function.
+//!
+//! A [`Goal`] follows one workflow. Store it after each change; only then acknowledge the message,
+//! or send the commands. [`Supervised`] adds the calls to your planner, for handlers that run at
+//! once and may die. A [`Robot`] knows where to send.
+
+mod commands;
+mod goal;
+mod incoming;
+mod intent;
+mod order;
+mod robot;
+mod step;
+mod steps;
+mod supervised;
+mod view;
+
+pub use commands::{Command, NotACommand};
+pub use goal::{Goal, REPLAN_BUDGET};
+pub use incoming::Incoming;
+pub use intent::{DesiredEffect, Effect, Intent};
+pub use order::GAP_WAIT_MS;
+pub use robot::{Robot, rooms_in};
+pub use step::StepView;
+pub use supervised::{Job, LEASE_MS, Supervised, Work};
+pub use view::{Decision, GoalState, GoalView};

@@ -1,0 +1,69 @@
+//! Where a robot can be reached, and what it last said of itself.
+
+use std::collections::VecDeque;
+
+use a1_bridge::Room;
+use a1_bridge::contract::{DeviceSignal, Fields, Hello, Upstream};
+use serde::{Deserialize, Serialize};
+
+use crate::Incoming;
+
+const KEPT_SIGNALS: usize = 32;
+
+/// A gateway's handlers run in any order, so connections are compared by when they were made.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Robot {
+    /// Absent while it is offline.
+    pub connection_id: Option<String>,
+    /// Of its newest connection, also once that has ended.
+    connected_at_ms: u64,
+    pub hello: Option<Hello>,
+    pub context: Option<Fields>,
+    /// From the last context that had a usable map.
+    pub rooms: Option<Vec<Room>>,
+    /// Newest first.
+    pub signals: VecDeque<DeviceSignal>,
+}
+
+impl Robot {
+    /// Any message shows that its connection is up, so a lost `hello` costs nothing. True if this
+    /// is a new one, and the commands without a receipt should be sent again.
+    pub fn note_connection(&mut self, id: &str, connected_at_ms: u64) -> bool {
+        let is_new =
+            connected_at_ms > self.connected_at_ms && self.connection_id.as_deref() != Some(id);
+        if is_new {
+            (self.connection_id, self.connected_at_ms) = (Some(id.to_owned()), connected_at_ms);
+        }
+        is_new
+    }
+
+    /// `connected_at_ms` is 0 if it is not known.
+    pub fn note_closed(&mut self, id: &str, connected_at_ms: u64) {
+        self.connection_id.take_if(|current| current == id);
+        if self.connection_id.is_none() {
+            self.connected_at_ms = self.connected_at_ms.max(connected_at_ms);
+        }
+    }
+
+    pub fn hear(&mut self, message: &Incoming, connected_at_ms: u64) {
+        let Incoming::Known(message) = message else { return };
+        let is_current = connected_at_ms >= self.connected_at_ms;
+        match message {
+            Upstream::Hello(hello) if is_current => self.hello = Some(hello.clone()),
+            Upstream::DeviceContext(report) if is_current => {
+                self.rooms = rooms_in(&report.context).or(self.rooms.take());
+                self.context = Some(report.context.clone());
+            }
+            Upstream::DeviceSignal(signal) if !self.signals.contains(signal) => {
+                self.signals.truncate(KEPT_SIGNALS - 1);
+                self.signals.push_front(signal.clone());
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The rooms of a context's map, if it has one.
+pub fn rooms_in(context: &Fields) -> Option<Vec<Room>> {
+    Some(context.get("map")?.get("rooms")?.as_array()?.iter().filter_map(Room::read).collect())
+}

@@ -1,0 +1,102 @@
+"""What the user's code is given, and what it may answer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+Json = dict[str, Any]
+# A `device_task_requests` message, a list of steps, or the JSON text of either.
+Plan = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str
+GoalState = Literal[
+    "candidate",
+    "rejected",
+    "active",
+    "waiting_event",
+    "waiting_user",
+    "replanning",
+    "completed",
+    "cancelled",
+    "failed",
+]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Either an event with `requires_cloud_decision`, or the name of a signal."""
+
+    event: Json | None = None
+    signal: str | None = None
+
+
+@dataclass(frozen=True)
+class Goal:
+    """One workflow, and whether it did what the user wanted."""
+
+    device_id: str
+    workflow_id: str
+    utterance: str | None
+    state: GoalState
+    paused: bool
+    steps: list[Json]
+    step_results: Json
+    effects: list[Json]
+    lacks_evidence: bool
+    decision: Decision | None
+    gave_up_on: Json | None
+    replans_used: int
+    replan_budget: int
+    end: Json | None
+    rejection: Json | None
+    events: int
+    missing_events: int
+    lost: bool
+
+
+@dataclass(frozen=True)
+class Robot:
+    """What a robot last said of itself."""
+
+    device_id: str
+    connected: bool
+    hello: Json | None
+    context: Json | None
+    rooms: list[Json] | None
+    signals: list[Json]
+
+
+@dataclass(frozen=True)
+class Replan:
+    """Retire the steps that have not completed, and run these."""
+
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Cancel:
+    compensate: bool = False
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Go on after `INTERRUPTED`."""
+
+
+Answer = Replan | Cancel | Resume | None
+
+
+class _Namespace(Protocol):
+    __dict__: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Callbacks:
+    """Each is called again if it raises or its handler dies. Only one answer counts."""
+
+    on_decision: Callable[[Goal, Decision], Answer] | None = None
+    on_cloud_step: Callable[[Goal, Json], Json | None] | None = None
+    on_finished: Callable[[Goal], None] | None = None
+
+    @classmethod
+    def of(cls, module: _Namespace) -> "Callbacks":
+        """The functions of these names that a module has."""
+        return cls(**{name: vars(module).get(name) for name in cls.__dataclass_fields__})

@@ -1,0 +1,209 @@
+//! `a1_cloud._core`: the cloud crate and the bridge's admission, with JSON text at the border.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use a1_bridge::Room;
+use a1_bridge::contract::{CloudMessage, Decoded, Rejection, decode, parse_json};
+use a1_cloud::{Incoming, Intent, Supervised};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use serde::Serialize;
+use serde_json::json;
+
+pyo3::create_exception!(_core, Refusal, PyValueError, "Its text is a JSON object.");
+
+fn invalid(error: impl Display) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+fn text(value: &impl Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(invalid)
+}
+
+#[pyclass(frozen)]
+struct Catalog(Arc<a1_bridge::Catalog>);
+
+#[pymethods]
+impl Catalog {
+    #[new]
+    fn new(site: Option<&str>) -> PyResult<Self> {
+        let builtin = || Ok(a1_bridge::Catalog::builtin());
+        site.map_or_else(builtin, a1_bridge::Catalog::with_site).map(Self).map_err(invalid)
+    }
+
+    fn check(&self, plan: &str, rooms: Option<&str>) -> PyResult<String> {
+        let rooms: Option<Vec<Room>> =
+            rooms.map(serde_json::from_str).transpose().map_err(invalid)?;
+        text(&a1_bridge::preview(plan, &self.0, rooms.as_deref()).map_err(|it| self.refusal(it))?)
+    }
+
+    /// A plan without a workflow gets `fallback_id`.
+    fn plan(
+        &self,
+        plan: &str,
+        fallback_id: &str,
+        replan: bool,
+        robot: &Robot,
+    ) -> PyResult<Command> {
+        let mut message =
+            a1_bridge::plan_message(plan, fallback_id).map_err(|it| self.refusal(it))?;
+        message.replan |= replan;
+        let fields = parse_json(plan).map_err(|it| self.refusal(it))?;
+        let intent = match fields.is_object() {
+            true => serde_json::from_value(fields).map_err(invalid)?,
+            false => Intent::default(),
+        };
+        let rooms = robot.0.rooms.as_deref().unwrap_or_default();
+        let message = CloudMessage::DeviceTaskRequests(Box::new(message));
+        a1_cloud::Command::new(message, intent, &self.0, rooms).map(Command).map_err(invalid)
+    }
+
+    fn control(&self, message: &str) -> PyResult<Command> {
+        match decode(message) {
+            Decoded::Message(message) => {
+                let command = a1_cloud::Command::new(message, Intent::default(), &self.0, &[]);
+                command.map(Command).map_err(invalid)
+            }
+            Decoded::Unreadable { rejection, .. } => Err(self.refusal(rejection)),
+            Decoded::GatewayError(_) => Err(invalid(a1_cloud::NotACommand)),
+        }
+    }
+}
+
+impl Catalog {
+    fn refusal(&self, rejection: Rejection) -> PyErr {
+        let fields = json!({
+            "reason_code": rejection.code,
+            "detail": rejection.detail,
+            "failure_reason": a1_bridge::explain_rejection(&rejection, &self.0),
+        });
+        Refusal::new_err(fields.to_string())
+    }
+}
+
+#[pyclass(frozen)]
+struct Command(a1_cloud::Command);
+
+#[pymethods]
+impl Command {
+    fn workflow_id(&self) -> &str {
+        self.0.workflow_id()
+    }
+}
+
+#[pyclass(frozen)]
+struct Message(Incoming);
+
+#[pymethods]
+impl Message {
+    #[new]
+    fn new(text: &str) -> PyResult<Self> {
+        Incoming::parse(text).map(Self).map_err(invalid)
+    }
+
+    fn replies(&self) -> PyResult<Vec<String>> {
+        self.0.replies().iter().map(text).collect()
+    }
+
+    fn workflow_ids(&self) -> Vec<&str> {
+        self.0.workflow_ids()
+    }
+
+    fn is_hello(&self) -> bool {
+        self.0.is_hello()
+    }
+}
+
+#[pyclass]
+struct Robot(a1_cloud::Robot);
+
+#[pymethods]
+impl Robot {
+    #[new]
+    fn new(stored: Option<&str>) -> PyResult<Self> {
+        let robot = stored.map(serde_json::from_str).transpose().map_err(invalid)?;
+        Ok(Self(robot.unwrap_or_default()))
+    }
+
+    fn stored(&self) -> PyResult<String> {
+        text(&self.0)
+    }
+
+    fn connection_id(&self) -> Option<&str> {
+        self.0.connection_id.as_deref()
+    }
+
+    /// True if the connection is new.
+    fn hear(&mut self, message: &Message, connection_id: &str, connected_at_ms: u64) -> bool {
+        let is_new = self.0.note_connection(connection_id, connected_at_ms);
+        self.0.hear(&message.0, connected_at_ms);
+        is_new
+    }
+
+    fn note_closed(&mut self, connection_id: &str, connected_at_ms: u64) {
+        self.0.note_closed(connection_id, connected_at_ms);
+    }
+}
+
+#[pyclass]
+struct Goal(Supervised);
+
+#[pymethods]
+impl Goal {
+    #[new]
+    fn new(workflow_id: &str, stored: Option<&str>) -> PyResult<Self> {
+        let record = stored.map(serde_json::from_str).transpose().map_err(invalid)?;
+        Ok(Self(record.unwrap_or_else(|| Supervised::new(workflow_id))))
+    }
+
+    fn stored(&self) -> PyResult<String> {
+        text(&self.0)
+    }
+
+    fn view(&self) -> PyResult<String> {
+        text(&self.0.goal.view())
+    }
+
+    fn send(&mut self, command: &Command, now_ms: u64) {
+        self.0.goal.send(command.0.clone(), now_ms);
+    }
+
+    fn hear(&mut self, message: &Message, now_ms: u64) {
+        self.0.goal.hear(&message.0, now_ms);
+    }
+
+    fn repeat_commands(&mut self) {
+        self.0.goal.repeat_commands();
+    }
+
+    fn take_due(&mut self, now_ms: u64) -> PyResult<Vec<String>> {
+        self.0.goal.take_due(now_ms).iter().map(text).collect()
+    }
+
+    fn claim(&mut self, now_ms: u64) -> PyResult<String> {
+        text(&self.0.claim(now_ms))
+    }
+
+    fn finish(&mut self, key: &str) -> bool {
+        self.0.finish(key)
+    }
+
+    fn due_at_ms(&self) -> Option<u64> {
+        self.0.due_at_ms()
+    }
+
+    fn is_blank(&self) -> bool {
+        self.0.goal.is_blank()
+    }
+
+    fn is_open(&self) -> bool {
+        self.0.goal.is_open()
+    }
+}
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::{Catalog, Command, Goal, Message, Refusal, Robot};
+}

@@ -1,0 +1,136 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from rig import ROOT, fleet, move, running, until
+
+from a1_cloud import Callbacks, Cancel, Catalog, Cloud, Gone, Item, Refused, SqliteStore, check
+from a1_cloud.tokens import add_robot, authorize
+
+DAY_MS = 86_400_000
+
+
+class Rig:
+    """A Cloud with a clock and a gateway that the test controls."""
+
+    def __init__(self, **callbacks):
+        self.now, self.posted, self.failure = 1_800_000_000_000, [], None
+        store = SqliteStore(":memory:")
+        self.cloud = Cloud(store, self.post, Callbacks(**callbacks), clock=lambda: self.now)
+
+    def post(self, connection, text):
+        if self.failure:
+            raise self.failure
+        self.posted.append((connection, json.loads(text)["type"]))
+
+    def hear(self, message, connection=1, kind="MESSAGE"):
+        request = {"connectionId": f"c{connection}", "connectedAt": connection, "eventType": kind}
+        request["authorizer"] = {"principalId": "a1"}
+        return self.cloud.handle({"requestContext": request, "body": json.dumps(message)})
+
+    def event(self, seq, name, **fields):
+        event = {"type": "task_event", "event_fingerprint": f"f{seq}", "seq": seq, "ts_ms": 0}
+        event |= {"cloud_workflow_id": "wf", "requires_cloud_decision": name == "BLOCKED"}
+        self.hear({**event, "eventName": name, **fields})
+
+    def wait(self, ms):
+        self.now += ms
+        self.cloud.tick()
+
+
+def test_check_refuses_a_room_in_the_bridges_words():
+    assert check([move("a", "안 방")], ["안방"])["steps"][0]["cloud_step_id"] == "a"
+    for rooms in (["안방"], []):
+        with pytest.raises(Refused) as refusal:
+            check([move("a", "욕실")], rooms, Catalog(ROOT / "examples/catalogs/site.toml"))
+        assert refusal.value.reason_code == "position_not_found"
+        assert "욕실" in refusal.value.user_message
+
+
+@pytest.mark.parametrize("failure", [Gone(), OSError("throttled")])
+def test_a_command_that_cannot_be_posted_goes_later(failure):
+    rig = Rig()
+    rig.hear({})
+    rig.failure = failure
+    rig.cloud.cancel("a1", "wf")
+    rig.failure = None
+    rig.wait(5_000)
+    rig.hear({}, connection=2)
+    by_timer = [] if isinstance(failure, Gone) else [("c1", "cancel_workflow")]
+    assert rig.posted == [*by_timer, ("c2", "cancel_workflow")]
+
+
+def test_a_late_handler_of_an_old_connection_does_not_replace_the_new_one():
+    rig = Rig()
+    rig.hear({}, connection=2)
+    rig.hear({}, connection=1)
+    rig.hear(None, connection=1, kind="DISCONNECT")
+    rig.cloud.stop("a1")
+    assert rig.posted == [("c2", "device_task_requests")]
+
+
+def test_a_callback_that_raises_is_called_again_and_its_event_is_acknowledged():
+    answers = [Cancel(), "neither"]
+    rig = Rig(on_decision=lambda goal, decision: answers.pop())
+    rig.event(1, "BLOCKED", cloud_step_id="a")
+    rig.event(1, "BLOCKED", cloud_step_id="a")
+    assert rig.posted == 2 * [("c1", "ack")]
+    rig.wait(35_000)
+    assert (rig.posted[2:], rig.cloud.goal("a1", "wf").events) == ([("c1", "cancel_workflow")], 1)
+
+
+def test_a_goal_is_reported_once_and_then_expires():
+    finished = []
+    rig = Rig(on_finished=finished.append)
+    rig.hear({"type": "receipt", "request_id": "r", "cloud_workflow_id": "x", "status": "accepted"})
+    rig.event(1, "WORKFLOW_CANCELLED")
+    rig.event(1, "WORKFLOW_CANCELLED")
+    rig.wait(7 * DAY_MS)
+    assert finished == [rig.cloud.goal("a1", "wf")]
+    rig.wait(2 * DAY_MS)
+    assert rig.cloud.goal("a1", "wf") is None
+
+
+def test_a_token_opens_only_its_own_robot_in_any_header_case():
+    store = SqliteStore(":memory:")
+    token = add_robot(store, "a1")
+    add_robot(store, "a2")
+
+    def effect(headers):
+        answer = authorize(store, {"headers": headers, "methodArn": "arn"})
+        return answer["policyDocument"]["Statement"][0]["Effect"]
+
+    assert effect({"AUTHORIZATION": f"bearer {token}", "x-device-id": "a1"}) == "Allow"
+    for device, shown in [("a2", token), ("a3", token), ("a1", ""), ("a1", "한글"), ("", token)]:
+        assert effect({"Authorization": f"Bearer {shown}", "X-Device-Id": device}) == "Deny"
+    assert effect(None) == "Deny"
+
+
+def test_both_stores_write_conditionally(dynamo):
+    for store in (SqliteStore(":memory:"), dynamo):
+        first, second = Item("안방", "v1", 9_000, 5, True), Item("", "v2")
+        assert not store.put("a1", "k", first, "v0")
+        assert store.put("a1", "k", first, None)
+        assert not store.put("a1", "k", second, None)
+        assert (store.get("a1", "k"), store.get("a2", "k")) == (first, None)
+        assert (store.open_keys("a1"), store.due(4), store.due(5)) == (["k"], [], [("a1", "k")])
+        assert store.put("a1", "k", second, "v1")
+        assert not store.put("a1", "k", Item("", "v3"), "v1")
+        assert (store.open_keys("a1"), store.due(5)) == ([], [])
+
+
+def test_the_command_serves_a_fleet_with_a_site_catalog(tmp_path):
+    program = Path(sys.executable).with_name("a1-cloud")
+    catalog = ["--catalog", ROOT / "examples/catalogs/sources.toml"]
+    serve = [program, "serve", "--port", "0", "--callbacks", ROOT / "python/deploy/callbacks.py"]
+    with running(serve, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
+        url = server.stdout.readline().split()[-1]
+        with fleet(url, 1, "--dialect", "sources", *catalog):
+            cloud = Cloud(SqliteStore(tmp_path / "a1-cloud.sqlite"))
+            until(lambda: cloud.robot("a1-0001").rooms, "the map")
+            send = [program, "send", "a1-0001", ROOT / "examples/plans/walkthrough-2.json"]
+            subprocess.run([*send, *catalog], cwd=tmp_path, check=True)
+            until(lambda: cloud.goal("a1-0001", "wf_walkthrough_2").end, "the end")
+            assert server.stdout.readline() == "'a1-0001' 'wf_walkthrough_2' completed\n"
