@@ -133,4 +133,5 @@ def test_the_command_serves_a_fleet_with_a_site_catalog(tmp_path):
             send = [program, "send", "a1-0001", ROOT / "examples/plans/walkthrough-2.json"]
             subprocess.run([*send, *catalog], cwd=tmp_path, check=True)
             until(lambda: cloud.goal("a1-0001", "wf_walkthrough_2").end, "the end")
-            assert server.stdout.readline() == "'a1-0001' 'wf_walkthrough_2' completed\n"
+            ends = (line for line in server.stdout if "needs a decision" not in line)
+            assert next(ends) == "'a1-0001' 'wf_walkthrough_2' completed\n"

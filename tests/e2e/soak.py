@@ -126,6 +126,27 @@ def backlog(rig: Rig, count: int = 100_000, growth_kib: int = 4096) -> str:
     )
 
 
+def decision(rig: Rig, count: int = 20_000) -> str:
+    """Another workflow is blocked while a backlog crawls over a link of 20 KB/s."""
+    cloud, agent = rig.cloud(), rig.agent()
+    rig.connected(cloud)
+    cloud.command(plan("busy", {**move("거실"), "timeoutMs": 3_600_000}))
+    task = agent.expect_move()
+    cloud.expect(eventName="STARTED")
+    cloud.bytes_per_s = 20_000
+    for _ in range(count // 100):
+        agent.report(task, *["PAUSED", "RESUMED"] * 50)
+    time.sleep(3)
+    asked = time.monotonic()
+    cloud.command(plan("held", {"task_type": "cloud_step", "timeoutMs": 1}))
+    cloud.expect(requires_cloud_decision=True)
+    seconds, passed = time.monotonic() - asked, count - len(cloud.events())
+    require(passed > count // 2, f"the decision passed only {passed} events")
+    seqs = [event["seq"] for event in cloud.events(cloud_workflow_id="held")]
+    require(seqs == [1, 2], f"its workflow's events came as {seqs}")
+    return f"it passed {passed} events, {seconds:.2f} s after its plan was sent"
+
+
 def disk(rig: Rig, count: int = 100_000) -> str:
     """Ten times as many workflows as are remembered."""
     cloud, agent = rig.cloud(), rig.agent()
@@ -155,7 +176,9 @@ def disk(rig: Rig, count: int = 100_000) -> str:
 
 if __name__ == "__main__":
     os.environ.setdefault("RUST_LOG", "warn")
-    runs: dict[str, Callable[[Rig], str]] = {"kills": kills, "backlog": backlog, "disk": disk}
+    runs: dict[str, Callable[[Rig], str]] = {
+        run.__name__: run for run in (kills, backlog, decision, disk)
+    }
     if unknown := set(sys.argv[1:]) - runs.keys():
         sys.exit(f"no run is called {', '.join(unknown)}; there are {', '.join(runs)}")
     for name in sys.argv[1:] or runs:

@@ -48,6 +48,8 @@ class Cloud:
         self.stalls = False
         self.clock_behind_s = 0
         self.closes_at_once = False
+        self.bytes_per_s: int | None = None
+        self.hangs_up_at: str | None = None
         self.attempts: list[float] = []
         self.connections: list[ServerConnection] = []
         self.messages: list[Json] = []
@@ -152,7 +154,11 @@ class Cloud:
         self.connections.append(connection)
         with suppress(ConnectionClosed):
             async for text in connection:
+                if self.bytes_per_s:
+                    await asyncio.sleep(len(text) / self.bytes_per_s)
                 message = json.loads(text)
+                if self.hangs_up_at and message.get("eventName") == self.hangs_up_at:
+                    return await connection.close(1011)
                 self.messages.append(message)
                 if message["type"] == "receipt":
                     self.receipts[message.get("request_id")] = message
