@@ -91,7 +91,7 @@ impl TriedTask {
         }
     }
 
-    pub fn method(&self) -> &str {
+    pub fn device_method(&self) -> &str {
         &self.capability.device_method
     }
 

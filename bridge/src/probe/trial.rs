@@ -171,7 +171,7 @@ impl Script<'_> {
                 .as_ref()
                 .err()
                 .map_or("could not be followed to its end", String::as_str);
-            return Err(format!("{} {cause}, so the robot was not moved", speech.method()));
+            return Err(format!("{} {cause}, so the robot was not moved", speech.device_method()));
         }
         if self.reads.info.idempotent_submit == Some(true) && self.port.interruption.is_none() {
             let again =
@@ -201,7 +201,7 @@ impl Script<'_> {
             (_, Some(state)) => format!("ended as {}", json!(state)),
             (_, None) => "could not be followed to its end".into(),
         };
-        Err(format!("{} {cause}, so no second move was made", task.method()))
+        Err(format!("{} {cause}, so no second move was made", task.device_method()))
     }
 
     /// Submits a move, and waits until the robot is under way.
@@ -224,9 +224,9 @@ impl Script<'_> {
     fn check_under_way(&self, task: &TriedTask) -> Result<(), String> {
         self.port.check()?;
         match (&task.task_id, task.end()) {
-            (Err(cause), _) => Err(format!("a later {} {cause}", task.method())),
+            (Err(cause), _) => Err(format!("a later {} {cause}", task.device_method())),
             (_, Some(_)) => {
-                Err(format!("a later {} ended before it could be stopped", task.method()))
+                Err(format!("a later {} ended before it could be stopped", task.device_method()))
             }
             _ => Ok(()),
         }

@@ -200,11 +200,11 @@ impl Judge<'_> {
             (_, None) => {
                 return Some(fail(format!(
                     "neither an event nor a poll showed the end of {}",
-                    task.method()
+                    task.device_method()
                 )));
             }
         };
-        Some(fail(format!("a poll showed the end of {}, but {cause}", task.method())))
+        Some(fail(format!("a poll showed the end of {}, but {cause}", task.device_method())))
     }
 
     fn keeps_ended_tasks(&self) -> Option<Judged> {
@@ -223,7 +223,7 @@ impl Judge<'_> {
         };
         Some(match ended.find(|task| !listed.iter().any(|entry| task.is_named_by(&entry.ids))) {
             Some(task) => {
-                fail(format!("{} had left listTasks by the end of the probe", task.method()))
+                fail(format!("{} had left listTasks by the end of the probe", task.device_method()))
             }
             None => pass("all were still listed at the end; five minutes were not waited for"),
         })
@@ -343,7 +343,7 @@ fn completed_area(Move { task, room, .. }: &Move) -> Option<Judged> {
 
 fn stop_method(tried: &Tried) -> Option<Judged> {
     let stop = tried.stop.as_ref()?;
-    let name = stop.method();
+    let name = stop.device_method();
     Some(match (&stop.task_id, stop.end(), tried.stopped.as_ref().map(|it| it.after)) {
         (Err(cause), ..) => fail(format!("{name} {cause}")),
         (_, end, _) if end != Some(TaskState::Completed) => {

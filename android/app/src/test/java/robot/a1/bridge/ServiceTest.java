@@ -116,7 +116,7 @@ public final class ServiceTest extends OnRobot {
         Wait.until("the processor to be let go", () -> !lock("brief").isHeld());
         shadowOf(app.getSystemService(AlarmManager.class)).fireAlarm(alarms().get(0));
         Wait.until("the alarm", () -> lock("brief").isHeld());
-        assertEquals(1, alarms().size());
+        Wait.until("the next alarm", () -> alarms().size() == 1);
     }
 
     @Test
