@@ -1,4 +1,5 @@
-//! A workflow's commands, each repeated unchanged until it has its receipt.
+//! A workflow's commands, each repeated unchanged until it has its receipt. What can start motion
+//! waits for the receipts before it, and what stops it waits for nothing.
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -77,6 +78,22 @@ impl Command {
         }
     }
 
+    pub(crate) fn is_cancel(&self) -> bool {
+        matches!(self.message, CloudMessage::CancelWorkflow(_))
+    }
+
+    pub(crate) fn has_safety_stop(&self) -> bool {
+        self.deeds.iter().flatten().any(|deed| deed.is_stop)
+    }
+
+    fn may_overtake(&self) -> bool {
+        self.has_safety_stop()
+            || !matches!(
+                self.message,
+                CloudMessage::DeviceTaskRequests(_) | CloudMessage::ResumeWorkflow(_)
+            )
+    }
+
     /// A plan's steps, then its compensation.
     pub(crate) fn steps(&self) -> Vec<Step> {
         let Some(plan) = self.plan() else { return Vec::new() };
@@ -135,7 +152,6 @@ pub(crate) struct Commands {
 }
 
 impl Commands {
-    /// It is due at once. One whose `request_id` is waiting already is not added again.
     pub fn issue(
         &mut self,
         mut command: Command,
@@ -146,16 +162,19 @@ impl Commands {
         let issued_at_ms = now_ms.max(self.last_issued_ms + 1);
         self.last_issued_ms = issued_at_ms;
         let request_id = command.stamp(issued_at_ms);
-        if self.unanswered.iter().all(|it| it.request_id != request_id) {
-            self.unanswered.push(Unanswered {
-                command,
-                request_id: request_id.clone(),
-                after_seq,
-                answers_decision,
-                issued_at_ms,
-                due_at_ms: 0,
-            });
+        // A late result would complete the new try of its step.
+        if command.plan().is_some_and(|plan| plan.replan) {
+            let is_result = |plan: &Plan| !plan.replan && plan.device_task_requests.is_empty();
+            self.unanswered.retain(|it| !it.command.plan().is_some_and(is_result));
         }
+        self.unanswered.push(Unanswered {
+            command,
+            request_id: request_id.clone(),
+            after_seq,
+            answers_decision,
+            issued_at_ms,
+            due_at_ms: 0,
+        });
         request_id
     }
 
@@ -167,8 +186,8 @@ impl Commands {
         self.unanswered.is_empty()
     }
 
-    pub fn messages(&self) -> impl Iterator<Item = &CloudMessage> {
-        self.unanswered.iter().map(|it| &it.command.message)
+    pub fn iter(&self) -> impl Iterator<Item = &Command> {
+        self.unanswered.iter().map(|it| &it.command)
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Plan> {
@@ -185,7 +204,14 @@ impl Commands {
     }
 
     pub fn due_at_ms(&self) -> Option<u64> {
-        self.unanswered.iter().map(|it| it.due_at_ms).min()
+        self.sendable().into_iter().map(|at| self.unanswered[at].due_at_ms).min()
+    }
+
+    fn sendable(&self) -> Vec<usize> {
+        let is_cancelling = self.iter().any(Command::is_cancel);
+        let may_go =
+            |(at, it): &(usize, &Command)| it.may_overtake() || (*at == 0 && !is_cancelling);
+        self.iter().enumerate().filter(may_go).map(|(at, _)| at).collect()
     }
 
     /// Each waits as long as it has been unanswered, within bounds.
@@ -195,12 +221,15 @@ impl Commands {
             let is_resume = matches!(it.command.message, CloudMessage::ResumeWorkflow(_));
             !is_resume || now_ms < it.issued_at_ms + LIFETIME_MS
         });
-        let due = self.unanswered.iter_mut().filter(|it| it.due_at_ms <= now_ms);
-        due.map(|it| {
-            let age_ms = now_ms.saturating_sub(it.issued_at_ms);
-            it.due_at_ms = now_ms + age_ms.clamp(FIRST_REPEAT_MS, LONGEST_REPEAT_MS);
-            it.command.message.clone()
-        })
-        .collect()
+        let mut due = Vec::new();
+        for at in self.sendable() {
+            let it = &mut self.unanswered[at];
+            if it.due_at_ms <= now_ms {
+                let age_ms = now_ms.saturating_sub(it.issued_at_ms);
+                it.due_at_ms = now_ms + age_ms.clamp(FIRST_REPEAT_MS, LONGEST_REPEAT_MS);
+                due.push(it.command.message.clone());
+            }
+        }
+        due
     }
 }

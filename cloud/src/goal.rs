@@ -4,16 +4,17 @@
 //! which events arrive does not matter. Nothing is concluded while one is missing.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use a1_bridge::contract::{
-    CloudMessage, DeviceSignal, EventName, Hello, ReasonCode, Receipt, ReceiptStatus, Signal,
-    StepState, TaskEvent, Upstream, WorkflowState, WorkflowStatus,
+    CloudMessage, DeviceSignal, EventName, Hello, Query, ReasonCode, Receipt, ReceiptStatus,
+    Signal, StepState, TaskEvent, Upstream, WorkflowState, WorkflowStatus,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::commands::{Command, Commands, Unanswered};
-use crate::intent::Wish;
+use crate::intent::{Change, Wish};
 use crate::order::{GAP_WAIT_MS, Order};
 use crate::step::Step;
 use crate::steps::Steps;
@@ -32,7 +33,9 @@ enum Presence {
     #[default]
     Unseen,
     Known,
-    /// It lost its store and did not list the workflow, whose last events may yet be on their way.
+    /// A `hello` did not list the workflow. It may be an old `hello`, so the robot is to be asked.
+    Unlisted,
+    /// The answer, or the workflow's last events, may yet be on their way.
     DoubtedUntilMs(u64),
     Lost,
 }
@@ -59,6 +62,8 @@ pub struct Goal {
     /// Newest first.
     signal_fingerprints: Vec<String>,
     replans_used: u32,
+    /// Those that were refused, or that brought something new.
+    plans_answered: u32,
     gave_up_on: Option<TaskEvent>,
     /// The robot accepted a cancel. A finished workflow has no event to say so.
     cancelled: bool,
@@ -87,7 +92,7 @@ impl Goal {
             Incoming::Known(Upstream::Receipt(receipt)) => is_news = self.receipt(receipt),
             Incoming::Known(Upstream::TaskEvent(event)) => is_news = self.event(event, now_ms),
             Incoming::Known(Upstream::DeviceSignal(signal)) => is_news = self.signal(signal),
-            Incoming::Known(Upstream::Hello(hello)) => self.hello(hello, now_ms),
+            Incoming::Known(Upstream::Hello(hello)) => self.hello(hello),
             Incoming::Known(Upstream::Status(status)) => self.status(&status.workflows),
             Incoming::Known(Upstream::DeviceContext(_)) => {}
             Incoming::Unknown(fields) => {
@@ -108,7 +113,12 @@ impl Goal {
             self.presence = Presence::Lost;
         }
         self.give_up_if_over_budget(now_ms);
-        self.commands.take_due(now_ms)
+        let mut due = self.commands.take_due(now_ms);
+        if self.presence == Presence::Unlisted {
+            self.presence = Presence::DoubtedUntilMs(now_ms + GAP_WAIT_MS);
+            due.push(CloudMessage::GetStatus(Query::default()));
+        }
+        due
     }
 
     /// For a new connection: every command without a receipt is due.
@@ -119,6 +129,7 @@ impl Goal {
     /// When [`Self::take_due`] next has something to do.
     pub fn due_at_ms(&self) -> Option<u64> {
         let doubt = match self.presence {
+            Presence::Unlisted => Some(0),
             Presence::DoubtedUntilMs(until) => Some(until),
             _ => None,
         };
@@ -128,6 +139,11 @@ impl Goal {
     /// Nothing was ever sent or heard, as after a receipt to an unknown command. Do not store it.
     pub fn is_blank(&self) -> bool {
         self.presence == Presence::Unseen && !self.commands.has_issued()
+    }
+
+    /// While it has, no other goal of the robot should start motion by itself.
+    pub fn has_unanswered_stop(&self) -> bool {
+        self.commands.iter().any(Command::has_safety_stop)
     }
 
     /// Whether a new connection concerns it.
@@ -156,7 +172,7 @@ impl Goal {
             (Some(_), _) => GoalState::Failed,
             _ if self.presence == Presence::Lost => GoalState::Failed,
             _ if is_unseen && !self.commands.is_empty() => GoalState::Candidate,
-            _ if is_unseen && self.rejection.is_some() => GoalState::Rejected,
+            _ if is_unseen && self.rejection.is_some() && !self.cancelled => GoalState::Rejected,
             // A cancel that came before any plan.
             _ if is_unseen => GoalState::Cancelled,
             _ if self.commands.plans().any(|plan| plan.replan) => GoalState::Replanning,
@@ -204,8 +220,8 @@ impl Goal {
 
     /// The calls that the user's code is owed.
     pub(crate) fn jobs(&self) -> Vec<Job> {
-        let is_cancel = |it: &CloudMessage| matches!(it, CloudMessage::CancelWorkflow(_));
-        if self.commands.messages().any(is_cancel) || self.commands.plans().any(|it| it.replan) {
+        if self.commands.iter().any(Command::is_cancel) || self.commands.plans().any(|it| it.replan)
+        {
             return Vec::new();
         }
         // A hold comes back after a refused replan, and is then a new question.
@@ -217,7 +233,8 @@ impl Goal {
             Job { key, work: Work::Decision(decision) }
         });
         let finished = (self.is_settled() && self.is_over()).then(|| {
-            let key = format!("{FINISHED} {:?}", self.end().map(|end| end.seq));
+            let (state, plans) = (self.state(), self.plans_answered);
+            let key = format!("{FINISHED} {state:?} {plans}");
             Job { key, work: Work::Finished }
         });
         let cloud_steps = self.steps.iter().filter_map(|step| {
@@ -237,11 +254,27 @@ impl Goal {
             // Or a planner that keeps making a bad plan would be called for ever.
             let is_replan = answered.command.plan().is_some_and(|plan| plan.replan);
             self.replans_used += u32::from(is_replan && answered.answers_decision);
+            self.plans_answered += u32::from(answered.command.plan().is_some());
             self.rejection = Some(receipt.clone());
         } else {
+            if receipt.status == ReceiptStatus::Accepted && self.starts_afresh(&answered.command) {
+                let (commands, plans_answered) = (take(&mut self.commands), self.plans_answered);
+                *self = Self { commands, plans_answered, ..Self::new(&self.workflow_id) };
+            }
             self.accept(answered);
         }
         true
+    }
+
+    /// A robot accepts a step twice, or under a used id, only if it has forgotten the workflow.
+    fn starts_afresh(&self, command: &Command) -> bool {
+        let steps = command.steps();
+        let is_repeat = !steps.is_empty()
+            && command.plan().is_some_and(|plan| !plan.replan && plan.step_results.is_empty())
+            && steps.iter().all(|step| self.steps.is_planned(step))
+            && (self.is_over() || self.presence != Presence::Known);
+        !command.has_safety_stop()
+            && (is_repeat || steps.iter().any(|it| self.steps.contradict(it)))
     }
 
     fn accept(&mut self, Unanswered { command, after_seq, answers_decision, .. }: Unanswered) {
@@ -249,6 +282,7 @@ impl Goal {
             CloudMessage::DeviceTaskRequests(plan) => {
                 let is_news = self.admit(&command);
                 self.cancelled &= !is_news;
+                self.plans_answered += u32::from(is_news);
                 if is_news && plan.replan {
                     self.replans_used += u32::from(answers_decision);
                     (self.decided_through_seq, self.signal) = (after_seq, None);
@@ -280,14 +314,20 @@ impl Goal {
         if plan.replan && is_news {
             self.steps.retire_all_but(&steps);
         }
+        let change = match plan.replan {
+            false => Change::Extension,
+            true if is_new_wish => Change::NewWish,
+            true => Change::Retry,
+        };
+        let incidental = self.wish.names_effects(&command.intent, change);
         for step in steps {
-            self.steps.add(Step { dispensable: plan.replan && !is_new_wish, ..step });
+            self.steps.add(Step { dispensable: change == Change::Retry, incidental, ..step });
         }
         for (id, result) in &plan.step_results {
             self.steps.newest(id).given = true;
             self.step_results.insert(id.clone(), result.clone());
         }
-        self.wish.update(command.intent.clone(), is_new_wish, &self.steps);
+        self.wish.update(command.intent.clone(), change, &mut self.steps);
         is_news
     }
 
@@ -339,9 +379,9 @@ impl Goal {
         true
     }
 
-    fn hello(&mut self, hello: &Hello, now_ms: u64) {
-        if hello.state_lost && self.presence == Presence::Known && !self.is_over() {
-            self.presence = Presence::DoubtedUntilMs(now_ms + GAP_WAIT_MS);
+    fn hello(&mut self, hello: &Hello) {
+        if self.presence == Presence::Known && !self.is_over() {
+            self.presence = Presence::Unlisted;
         }
         self.status(&hello.workflows);
         self.commands.make_due();

@@ -1,7 +1,7 @@
 //! What the user wants, and whether the steps prove it.
 
 use a1_bridge::Deed;
-use a1_bridge::contract::{Evidence, StepState, TaskEvent};
+use a1_bridge::contract::{Evidence, Plan, ReasonCode, Rejection, StepState, TaskEvent};
 use serde::{Deserialize, Serialize};
 
 use crate::step::Step;
@@ -38,28 +38,74 @@ pub struct Effect {
     pub proven: bool,
 }
 
+impl Intent {
+    /// The first desired effect that no step of a new workflow's plan could prove.
+    pub fn check(&self, plan: &Plan) -> Result<(), Rejection> {
+        let is_step = |id: &str| {
+            plan.step_results.contains_key(id)
+                || plan.device_task_requests.iter().any(|step| step.id() == Some(id))
+        };
+        let mut effects = self.desired_effects.iter().flatten().enumerate();
+        let Some((index, effect)) = effects.find(|(_, it)| !is_step(&it.step)) else {
+            return Ok(());
+        };
+        let detail = format!("desired_effects[{index}].step: {:?} names no step", effect.step);
+        Err(Rejection::new(ReasonCode::INVALID_MESSAGE, detail))
+    }
+}
+
+/// What a plan does to the wish before it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Change {
+    Extension,
+    /// A replan for the same wish.
+    Retry,
+    NewWish,
+}
+
 /// A goal's intent as its plans have left it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Wish {
     pub utterance: Option<String>,
     /// Each with the `plan_id` of the try that it was said of.
-    named: Option<Vec<(DesiredEffect, Option<String>)>>,
+    named: Vec<(DesiredEffect, Option<String>)>,
 }
 
 impl Wish {
     pub fn differs_from(&self, later: &Intent) -> bool {
-        later.utterance.is_some() && later.utterance != self.utterance
+        self.utterance.as_ref().zip(later.utterance.as_ref()).is_some_and(|(old, new)| old != new)
+    }
+
+    /// Whether a plan's steps are wanted only by name.
+    pub fn names_effects(&self, later: &Intent, change: Change) -> bool {
+        later.desired_effects.is_some() || (change == Change::Retry && !self.named.is_empty())
     }
 
     /// `steps` has the later plan's already.
-    pub fn update(&mut self, later: Intent, is_replaced: bool, steps: &Steps) {
+    pub fn update(&mut self, later: Intent, change: Change, steps: &mut Steps) {
+        // In a retry, an id that was wanted before keeps its first meaning.
         let bind = |effect: DesiredEffect| {
-            let newest = steps.iter().filter(|step| step.id == effect.step).last();
-            let plan_id = newest.and_then(|step| step.plan_id.clone());
+            let tries = || steps.iter().filter(|step| step.id == effect.step);
+            let named = self.named.iter().find(|(old, _)| old.step == effect.step);
+            let implied = || tries().find(|step| !step.incidental && !step.dispensable);
+            let earlier = named.map(|(_, plan_id)| plan_id).or(implied().map(|step| &step.plan_id));
+            let newest = tries().last().map(|step| &step.plan_id);
+            let plan_id = earlier.filter(|_| change == Change::Retry).or(newest).cloned().flatten();
             (effect, plan_id)
         };
-        let kept = self.named.take().filter(|_| !is_replaced);
-        self.named = later.desired_effects.map(|it| it.into_iter().map(bind).collect()).or(kept);
+        let named: Option<Vec<_>> =
+            later.desired_effects.map(|it| it.into_iter().map(bind).collect());
+        if change == Change::NewWish || (change == Change::Retry && named.is_some()) {
+            self.named.clear();
+        }
+        if change != Change::Extension && named.is_some() {
+            steps.make_all_incidental();
+        }
+        for effect in named.into_iter().flatten() {
+            if !self.named.contains(&effect) {
+                self.named.push(effect);
+            }
+        }
         self.utterance = later.utterance.or(self.utterance.take());
     }
 
@@ -77,7 +123,7 @@ impl Wish {
             let step = steps[at];
             let is_spent = |deed| stood_in.contains(&(at, deed));
             let is_stand_in = !step.deeds.is_empty() && (0..step.deeds.len()).all(is_spent);
-            if self.named.is_none() && is_stand_in {
+            if !step.incidental && is_stand_in {
                 continue;
             }
             desired.evidence = desired.evidence.or(least_evidence(step));
@@ -103,24 +149,21 @@ impl Wish {
         steps: &[&Step],
         end: Option<&TaskEvent>,
     ) -> Vec<(DesiredEffect, Option<usize>)> {
-        if let Some(named) = &self.named {
-            let place = |(effect, plan_id): &(DesiredEffect, Option<String>)| {
-                let tries = || (0..steps.len()).filter(|at| steps[*at].id == effect.step);
-                let at = tries().find(|at| steps[*at].plan_id == *plan_id);
-                (effect.clone(), at.or_else(|| tries().next()))
-            };
-            return named.iter().map(place).collect();
-        }
+        let place = |(effect, plan_id): &(DesiredEffect, Option<String>)| {
+            let tries = || (0..steps.len()).filter(|at| steps[*at].id == effect.step);
+            let at = tries().find(|at| steps[*at].plan_id == *plan_id);
+            (effect.clone(), at.or_else(|| tries().next()))
+        };
         let is_wanted = |step: &Step| {
             let is_given_up = step.dispensable && step.is_retired();
             // A wait brings nothing about, and neither does a result that no step asked for.
             let is_idle = step.deeds.is_empty() && (step.request.is_some() || step.given);
-            !is_given_up && !is_idle && step.state(end) != StepState::Skipped
+            !step.incidental && !is_given_up && !is_idle && step.state(end) != StepState::Skipped
         };
         let wanted = steps.iter().enumerate().filter(|(_, step)| is_wanted(step));
-        wanted
-            .map(|(at, step)| (DesiredEffect { step: step.id.clone(), evidence: None }, Some(at)))
-            .collect()
+        let implied = wanted
+            .map(|(at, step)| (DesiredEffect { step: step.id.clone(), evidence: None }, Some(at)));
+        self.named.iter().map(place).chain(implied).collect()
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) struct Step {
     pub replanned: bool,
     /// Once retired it is no desired effect: a replan added it, or the user asked for something else.
     pub dispensable: bool,
+    /// It is wanted only if `desired_effects` names it.
+    pub incidental: bool,
     /// The cloud ran it, and gave the result.
     pub given: bool,
     /// From the last `status`, which also tells of the waits that have no event.

@@ -22,6 +22,18 @@ impl Steps {
         self.0.iter().any(|old| old.request.is_some() && old.is_same_try(step))
     }
 
+    /// Whether the same try is known to do something else.
+    pub fn contradict(&self, new: &Step) -> bool {
+        self.0.iter().any(|old| {
+            let is_reworded = old.request.is_some() && old.request != new.request;
+            old.is_same_try(new) && is_reworded && old.deeds != new.deeds
+        })
+    }
+
+    pub fn make_all_incidental(&mut self) {
+        self.0.iter_mut().for_each(|step| step.incidental = true);
+    }
+
     pub fn release_all(&mut self) {
         self.0.iter_mut().for_each(|step| step.dispensable = true);
     }
@@ -43,7 +55,7 @@ impl Steps {
             old.plan_id = new.plan_id;
         }
         if old.request.is_none() {
-            (old.request, old.deeds) = (new.request, new.deeds);
+            (old.request, old.deeds, old.incidental) = (new.request, new.deeds, new.incidental);
         }
     }
 

@@ -352,8 +352,9 @@ fn a_seq_that_a_restarted_bridge_uses_again_is_a_new_fact() {
 fn a_workflow_that_was_lost_with_the_store_fails() {
     let mut record = running(&["a"]);
     let hello = json!({"type": "hello", "device_id": "a1", "contract_version": "",
-        "bridge_version": "", "capabilities": [], "workflows": [], "state_lost": true});
+        "bridge_version": "", "capabilities": [], "workflows": []});
     assert_eq!(state_after(&mut record, hello), GoalState::WaitingEvent);
+    assert!(matches!(record.take_due(0)[..], [CloudMessage::GetStatus(_)]));
     record.take_due(GAP_WAIT_MS);
     assert_eq!((record.state(), goal(&record).lost), (GoalState::Failed, true));
 }
@@ -381,6 +382,74 @@ fn a_call_is_leased_to_one_handler_and_answered_once() {
     let overtaken = record.claim(0).remove(0);
     hear(&mut record.goal, bare(3, "RESUMED", "a"));
     assert!(!record.finish(&overtaken.key));
+}
+
+fn due_kinds(record: &mut Goal) -> Vec<String> {
+    record.repeat_commands();
+    let kind = |it: &CloudMessage| json!(it)["type"].as_str().unwrap()[..4].to_owned();
+    record.take_due(0).iter().map(kind).collect()
+}
+
+#[test]
+fn what_starts_motion_waits_its_turn_and_what_stops_it_does_not() {
+    let mut record = Goal::new("wf");
+    let first = send(&mut record, plan(&["a"], json!({})));
+    send(&mut record, json!({"type": "pause_workflow"}));
+    send(&mut record, plan(&["b"], json!({})));
+    assert_eq!(due_kinds(&mut record), ["devi", "paus"]);
+    hear(&mut record, json!({"type": "receipt", "request_id": first, "status": "accepted"}));
+    assert_eq!(due_kinds(&mut record), ["paus"]);
+    let stop = json!([{"cloud_step_id": "s", "capability": "stop_movement"}]);
+    send(&mut record, json!({"type": "device_task_requests", "device_task_requests": stop}));
+    assert_eq!(due_kinds(&mut record), ["paus", "devi"]);
+
+    let mut record = Goal::new("wf");
+    send(&mut record, plan(&["a"], json!({})));
+    send(&mut record, json!({"type": "cancel_workflow"}));
+    assert_eq!(due_kinds(&mut record), ["canc"]);
+}
+
+#[test]
+fn a_result_without_a_receipt_does_not_outlive_a_replan() {
+    let mut record = running(&["a"]);
+    send(&mut record, plan(&[], json!({"step_results": {"a": {}}})));
+    let replan = send(&mut record, plan(&["a"], json!({"replan": true})));
+    assert_eq!(json!(record.take_due(0))[0]["request_id"], replan);
+    hear(&mut record, json!({"type": "receipt", "request_id": replan, "status": "accepted"}));
+    assert!(due_kinds(&mut record).is_empty());
+}
+
+#[test]
+fn a_replan_or_an_extension_cannot_lose_a_wish_by_accident() {
+    let named = json!({"desired_effects": [{"step": "a"}]});
+    let elsewhere =
+        json!({"cloud_step_id": "a", "capability": "move", "params": {"position": "x"}});
+    let worded = json!({"utterance": "go"});
+    for (first, later) in [(&named, &named), (&json!({}), &named), (&json!({}), &worded)] {
+        let mut record = Goal::new("wf");
+        accept(&mut record, plan(&["a"], first.clone()));
+        let mut message = replan(elsewhere.clone());
+        message.as_object_mut().unwrap().extend(later.as_object().unwrap().clone());
+        accept(&mut record, message);
+        hear(&mut record, of_replan(arrived(1, "a")));
+        assert_eq!(
+            state_after(&mut record, ended(2, "WORKFLOW_COMPLETED")),
+            GoalState::WaitingUser
+        );
+    }
+    let mut record = Goal::new("wf");
+    accept(&mut record, plan(&["a"], named));
+    accept(&mut record, plan(&["b"], json!({})));
+    assert_eq!(goal(&record).effects.len(), 2);
+}
+
+#[test]
+fn an_id_that_the_robot_has_forgotten_starts_a_new_goal() {
+    let mut record = running(&["a"]);
+    hear(&mut record, arrived(1, "a"));
+    hear(&mut record, ended(2, "WORKFLOW_COMPLETED"));
+    accept(&mut record, plan(&["a"], json!({})));
+    assert_eq!((record.state(), goal(&record).effects[0].proven), (GoalState::WaitingEvent, false));
 }
 
 fn history() -> Vec<Value> {

@@ -5,12 +5,14 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
 
 from . import _core
 from .admission import Catalog
 from .commands import Commands
 from .records import Records
 from .store import SqliteStore, Store
+from .tokens import is_id
 from .types import Callbacks, Cancel, Decision, Goal, Json, Plan, Replan, Resume, Robot
 
 log = logging.getLogger("a1_cloud")
@@ -63,13 +65,23 @@ class Cloud:
             self._note_closed(device_id, connection, since)
         return {"statusCode": 200}
 
-    def tick(self) -> None:
-        """Repeats commands and callbacks that got no answer. Call it every few seconds."""
+    def tick(self, executor: Executor | None = None) -> None:
+        """Repeats commands and callbacks that got no answer. Call it every few seconds.
+
+        With `executor`, the callbacks run there, and a slow one does not delay the next tick.
+        """
+        calls = []
         for device_id, workflow_id in self._records.due_goals(self._clock()):
             try:
-                self._change(device_id, workflow_id, lambda _: None)
+                owed = self._store(device_id, workflow_id, lambda _: None)
+                calls += self._post_owed(device_id, [owed])
             except Exception:
                 log.exception("%r, %r: left for the next tick", device_id, workflow_id)
+        for job, goal in calls:
+            if executor:
+                executor.submit(self._run, job, goal)
+            else:
+                self._run(job, goal)
 
     def send(self, device_id: str, plan: Plan, workflow_id: str | None = None) -> str:
         """Starts or extends a workflow, and gives its id. It is stored when this returns."""
@@ -153,6 +165,8 @@ class Cloud:
         )
 
     def _issue(self, device_id: str, command: _core.Command) -> str:
+        if not is_id(device_id):
+            raise ValueError(f"{device_id!r} is not a robot's id")
         workflow_id = command.workflow_id()
         self._change(device_id, workflow_id, lambda goal: goal.send(command, self._clock()))
         return workflow_id
@@ -179,26 +193,36 @@ class Cloud:
         return self._records.change_goal(device_id, workflow_id, self._clock(), apply)
 
     def _carry_out(self, device_id: str, owed: list["_Owed"]) -> None:
+        for job, goal in self._post_owed(device_id, owed):
+            self._run(job, goal)
+
+    def _post_owed(self, device_id: str, owed: list["_Owed"]) -> list[tuple[Json, Goal]]:
+        """Gives the callbacks that are still to be called."""
+        owed = sorted(owed, key=lambda it: not it[2].has_unanswered_stop())
         commands = [command for commands, _, _ in owed for command in commands]
         # Read after the write: a connection that this misses finds the commands itself.
         if commands and (connection := self._records.robot(device_id).connection_id()):
             self._try_post(device_id, connection, commands)
-        for _, jobs, record in owed:
-            for job in jobs:
-                goal = _view(device_id, record)
-                try:
-                    self._run(job, goal)
-                except Exception:
-                    log.exception("%r, %r: will be called again", device_id, goal.workflow_id)
+        return [(job, _view(device_id, record)) for _, jobs, record in owed for job in jobs]
 
     def _run(self, job: Json, goal: Goal) -> None:
-        command = self._call(job, goal)
+        # The answer is as old as its question, so what a person says meanwhile outranks it.
+        asked_at = self._clock()
 
         def finish(record: _core.Goal) -> None:
             if record.finish(job["key"]) and command:
-                record.send(command, self._clock())
+                record.send(command, asked_at)
 
-        self._change(goal.device_id, goal.workflow_id, finish)
+        try:
+            command = self._call(job, goal)
+            if not (command and self._is_being_stopped(goal.device_id)):
+                self._change(goal.device_id, goal.workflow_id, finish)
+        except Exception:
+            log.exception("%r, %r: will be called again", goal.device_id, goal.workflow_id)
+
+    def _is_being_stopped(self, device_id: str) -> bool:
+        goals = (self._records.goal(device_id, it) for it in self._records.open_goals(device_id))
+        return any(goal and goal.has_unanswered_stop() for goal in goals)
 
     def _call(self, job: Json, goal: Goal) -> _core.Command | None:
         callbacks, workflow_id = self._callbacks, goal.workflow_id

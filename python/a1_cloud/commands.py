@@ -24,7 +24,11 @@ class Commands:
         return command
 
     def result(self, workflow_id: str, step_id: str, result: Json) -> _core.Command:
+        if not isinstance(result, dict):
+            raise TypeError(f"the result of {step_id!r} is {result!r}, not a dict")
         plan = {"device_task_requests": [], "step_results": {step_id: result}}
+        with refusals():
+            self._catalog.check(plan_text(plan), None)
         return self.plan(plan, workflow_id, _core.Robot(None))
 
     def control(

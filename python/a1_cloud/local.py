@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -22,6 +23,7 @@ log = logging.getLogger("a1_cloud")
 
 MESSAGE_BYTES = 128 * 1024
 TICK_S = 0.2
+CALLBACK_THREADS = 16
 
 
 class LocalGateway:
@@ -53,8 +55,9 @@ class LocalGateway:
         """Until `close`."""
         self._cloud = cloud
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        while not self._stopped.wait(TICK_S):
-            cloud.tick()
+        with ThreadPoolExecutor(CALLBACK_THREADS) as callbacks:
+            while not self._stopped.wait(TICK_S):
+                cloud.tick(callbacks)
 
     def close(self) -> None:
         self._stopped.set()

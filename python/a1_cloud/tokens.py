@@ -17,7 +17,7 @@ ID_BYTES = 128
 def add_robot(store: Store, device_id: str, token: str | None = None) -> str:
     """Gives the robot's token, which replaces any earlier one."""
     token = secrets.token_urlsafe(32) if token is None else token.strip()
-    if not token or not _is_id(device_id):
+    if not token or not is_id(device_id):
         raise ValueError(f"a robot needs a token, and an id of 1 to {ID_BYTES} bytes")
     item = Item(_hashed(token), uuid.uuid4().hex)
     Records(store).change(device_id, TOKEN, lambda _: (item, None))
@@ -26,7 +26,7 @@ def add_robot(store: Store, device_id: str, token: str | None = None) -> str:
 
 def claimed_id(headers: Mapping[str, str]) -> str | None:
     device_id = _header(headers, "x-device-id")
-    return device_id if _is_id(device_id) else None
+    return device_id if is_id(device_id) else None
 
 
 def proven_id(store: Store, headers: Mapping[str, str]) -> str | None:
@@ -52,8 +52,8 @@ def _header(headers: Mapping[str, str], name: str) -> str:
     return next((value for key, value in headers.items() if key.lower() == name), "")
 
 
-def _is_id(text: str) -> bool:
-    return 0 < len(text.encode(errors="replace")) <= ID_BYTES
+def is_id(text: str) -> bool:
+    return isinstance(text, str) and 0 < len(text.encode(errors="replace")) <= ID_BYTES
 
 
 def _hashed(token: str) -> str:

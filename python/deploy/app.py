@@ -2,6 +2,7 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import callbacks
 from a1_cloud import Callbacks, Cloud, Json, aws, tokens
 
 TICK_S = 5
+CALLBACK_THREADS = 16
 # The timer is started once a minute, with a time-out of 85 s.
 STOP_AT_REMAINING_MS = 30_000
 
@@ -38,7 +40,8 @@ def handler(event: Json, context: Context) -> Json:
 
 def timer(event: Json, context: Context) -> None:
     """A schedule fires once a minute at most, which is too long for a lost cancel."""
-    _cloud().tick()
-    while context.get_remaining_time_in_millis() > STOP_AT_REMAINING_MS:
-        time.sleep(TICK_S)
-        _cloud().tick()
+    with ThreadPoolExecutor(CALLBACK_THREADS) as threads:
+        _cloud().tick(threads)
+        while context.get_remaining_time_in_millis() > STOP_AT_REMAINING_MS:
+            time.sleep(TICK_S)
+            _cloud().tick(threads)

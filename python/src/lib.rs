@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use a1_bridge::Room;
-use a1_bridge::contract::{CloudMessage, Decoded, Rejection, decode, parse_json};
+use a1_bridge::contract::{CloudMessage, Decoded, Plan, Rejection, decode, parse_json};
 use a1_cloud::{Incoming, Intent, Supervised};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -35,7 +35,11 @@ impl Catalog {
     fn check(&self, plan: &str, rooms: Option<&str>) -> PyResult<String> {
         let rooms: Option<Vec<Room>> =
             rooms.map(serde_json::from_str).transpose().map_err(invalid)?;
-        text(&a1_bridge::preview(plan, &self.0, rooms.as_deref()).map_err(|it| self.refusal(it))?)
+        let preview = a1_bridge::preview(plan, &self.0, rooms.as_deref());
+        let preview = preview.map_err(|it| self.refusal(it))?;
+        let (message, intent) = self.read(plan, &preview.cloud_workflow_id)?;
+        intent.check(&message).map_err(|it| self.refusal(it))?;
+        text(&preview)
     }
 
     /// A plan without a workflow gets `fallback_id`.
@@ -46,14 +50,8 @@ impl Catalog {
         replan: bool,
         robot: &Robot,
     ) -> PyResult<Command> {
-        let mut message =
-            a1_bridge::plan_message(plan, fallback_id).map_err(|it| self.refusal(it))?;
+        let (mut message, intent) = self.read(plan, fallback_id)?;
         message.replan |= replan;
-        let fields = parse_json(plan).map_err(|it| self.refusal(it))?;
-        let intent = match fields.is_object() {
-            true => serde_json::from_value(fields).map_err(invalid)?,
-            false => Intent::default(),
-        };
         let rooms = robot.0.rooms.as_deref().unwrap_or_default();
         let message = CloudMessage::DeviceTaskRequests(Box::new(message));
         a1_cloud::Command::new(message, intent, &self.0, rooms).map(Command).map_err(invalid)
@@ -72,6 +70,16 @@ impl Catalog {
 }
 
 impl Catalog {
+    fn read(&self, plan: &str, fallback_id: &str) -> PyResult<(Plan, Intent)> {
+        let message = a1_bridge::plan_message(plan, fallback_id).map_err(|it| self.refusal(it))?;
+        let fields = parse_json(plan).map_err(|it| self.refusal(it))?;
+        let intent = match fields.is_object() {
+            true => serde_json::from_value(fields).map_err(invalid)?,
+            false => Intent::default(),
+        };
+        Ok((message, intent))
+    }
+
     fn refusal(&self, rejection: Rejection) -> PyErr {
         let fields = json!({
             "reason_code": rejection.code,
@@ -191,6 +199,10 @@ impl Goal {
 
     fn due_at_ms(&self) -> Option<u64> {
         self.0.due_at_ms()
+    }
+
+    fn has_unanswered_stop(&self) -> bool {
+        self.0.goal.has_unanswered_stop()
     }
 
     fn is_blank(&self) -> bool {

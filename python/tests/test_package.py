@@ -1,12 +1,25 @@
 import json
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from rig import ROOT, fleet, move, running, until
 
-from a1_cloud import Callbacks, Cancel, Catalog, Cloud, Gone, Item, Refused, SqliteStore, check
+from a1_cloud import (
+    Callbacks,
+    Cancel,
+    Catalog,
+    Cloud,
+    Gone,
+    Item,
+    Refused,
+    Replan,
+    SqliteStore,
+    check,
+)
 from a1_cloud.tokens import add_robot, authorize
 
 DAY_MS = 86_400_000
@@ -79,6 +92,46 @@ def test_a_callback_that_raises_is_called_again_and_its_event_is_acknowledged():
     assert rig.posted == 2 * [("c1", "ack")]
     rig.wait(35_000)
     assert (rig.posted[2:], rig.cloud.goal("a1", "wf").events) == ([("c1", "cancel_workflow")], 1)
+
+
+def test_no_answer_is_sent_past_a_stop_that_has_no_receipt():
+    rig = Rig(on_decision=lambda goal, decision: Replan([move("b", "거실")]))
+    rig.cloud.stop("a1")
+    rig.event(1, "BLOCKED", cloud_step_id="a")
+    assert rig.posted == [("c1", "ack"), ("c1", "device_task_requests")]
+    assert rig.cloud.goal("a1", "wf").decision
+
+
+def test_a_slow_callback_does_not_delay_a_repeated_command():
+    calls, release = [], threading.Event()
+
+    def on_finished(goal):
+        calls.append(goal)
+        assert len(calls) > 1 and release.wait(60)
+
+    rig = Rig(on_finished=on_finished)
+    rig.event(1, "WORKFLOW_CANCELLED")
+    rig.cloud.cancel("a1", "other")
+    with ThreadPoolExecutor() as threads:
+        for _ in range(2):
+            rig.now += 40_000
+            rig.cloud.tick(threads)
+        assert rig.posted.count(("c1", "cancel_workflow")) == 3
+        release.set()
+
+
+def test_sloppy_input_is_refused_before_it_is_stored():
+    rig = Rig()
+    with pytest.raises(Refused, match="names no step"):
+        check({"device_task_requests": [move("a", "안방")], "desired_effects": [{"step": "b"}]})
+    with pytest.raises(ValueError, match="not a robot's id"):
+        rig.cloud.stop("")
+    rig.event(1, "STARTED", cloud_step_id="ask")
+    with pytest.raises(TypeError):
+        rig.cloud.give_result("a1", "wf", "ask", False)
+    with pytest.raises(Refused, match="LIMIT_EXCEEDED"):
+        rig.cloud.give_result("a1", "wf", "ask", {"text": "x" * 40_000})
+    assert rig.posted == [("c1", "ack")]
 
 
 def test_a_goal_is_reported_once_and_then_expires():

@@ -19,6 +19,8 @@ pub struct Deed {
     pub method: Option<String>,
     /// Its rooms and its required parameters.
     pub target: Fields,
+    /// It is a safety stop.
+    pub is_stop: bool,
 }
 
 impl Deed {
@@ -34,7 +36,7 @@ impl Deed {
         let draft = check_form(&plan, catalog).ok().and_then(|mut checked| checked.steps.pop());
         let opaque = |capability: &str, key: &str, value: Value| {
             let target = Fields::from_iter([(key.to_owned(), value)]);
-            vec![Self { capability: capability.to_owned(), method: None, target }]
+            vec![Self { capability: capability.to_owned(), method: None, target, is_stop: false }]
         };
         match draft.map(|draft| draft.spec) {
             Some(spec) if matches!(spec.work, Work::Cloud) => {
@@ -68,7 +70,12 @@ impl Deed {
             }
         }
         let method = Some(op.capability.device_method.clone());
-        Self { capability: op.capability.name.clone(), method, target }
+        Self {
+            capability: op.capability.name.clone(),
+            method,
+            target,
+            is_stop: op.capability.safety_stop,
+        }
     }
 }
 

@@ -43,7 +43,7 @@ pub fn loosen(schema: &mut Value) {
             let Some(rule) = rule.as_object_mut() else { continue };
             if name.ends_with("_ms") || name.ends_with("Ms") {
                 rule.remove("format");
-                rule.remove("minimum");
+                rule.insert("pattern".into(), json!(r"^\s*[0-9]+(\.[0-9]+)?\s*$"));
                 rule.insert("type".into(), json!(["number", "string", "null"]));
             } else if !required.contains(&json!(name)) {
                 allow_null(rule);

@@ -1,8 +1,6 @@
 //! What the page shows, and what it makes of the plan in its editor.
 
-use a1_bridge::contract::{
-    Fields, Plan, ReasonCode, Rejection, SpeakerPolicy, StatusReport, parse_json,
-};
+use a1_bridge::contract::{Fields, ReasonCode, Rejection, SpeakerPolicy, StatusReport, parse_json};
 use a1_bridge::{Catalog, Room};
 use serde::Serialize;
 use serde_json::json;
@@ -106,25 +104,13 @@ impl Draft {
         let steps = main.chain(plan.compensation.iter().map(|step| StepView::planned(step, true)));
         let intent = intent_of(text);
         let refusal = a1_bridge::preview(text, catalog, rooms).err();
-        let stray = intent.as_ref().ok().and_then(|intent| stray_effect(intent, &plan));
+        let stray = intent.as_ref().ok().and_then(|intent| intent.check(&plan).err());
         Self {
             utterance: intent.as_ref().ok().and_then(|intent| intent.utterance.clone()),
             steps: steps.collect(),
-            problem: refusal.map(Problem::from).or(intent.err()).or(stray),
+            problem: refusal.map(Problem::from).or(intent.err()).or(stray.map(Problem::from)),
         }
     }
-}
-
-/// The first desired effect that no step of the plan could prove.
-fn stray_effect(intent: &Intent, plan: &Plan) -> Option<Problem> {
-    let is_step = |id: &str| {
-        plan.step_results.contains_key(id)
-            || plan.device_task_requests.iter().any(|step| step.id() == Some(id))
-    };
-    let mut effects = intent.desired_effects.iter().flatten().enumerate();
-    let (index, effect) = effects.find(|(_, effect)| !is_step(&effect.step))?;
-    let detail = format!("desired_effects[{index}].step: {:?} names no step", effect.step);
-    Some(Problem { code: ReasonCode::INVALID_MESSAGE, detail: detail.into(), step_id: None })
 }
 
 /// The editor's text as a whole plan file, with the chosen speaker.

@@ -112,6 +112,10 @@ impl Robot {
     pub fn send_due(&mut self, now_ms: u64) {
         for at in 0..self.goals.len() {
             for command in self.goals[at].take_due(now_ms) {
+                if let CloudMessage::GetStatus(_) = command {
+                    self.outgoing.push(command);
+                    continue;
+                }
                 let record = match self.connected_at_ms {
                     Some(_) => Record::Sent(command.clone()),
                     None => Record::Queued(command.clone()),
