@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import socket
 import subprocess
 import time
@@ -12,6 +13,7 @@ from typing import Any
 
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Request
+from websockets.protocol import State
 from websockets.server import ServerProtocol
 
 Json = dict[str, Any]
@@ -44,6 +46,10 @@ class Cloud:
         self.protocol = ServerProtocol()
         self.inbox: deque[Json] = deque()
 
+    def shake_hands(self) -> None:
+        while self.protocol.state is State.CONNECTING:
+            self._receive()
+
     def encode(self, message: Json) -> bytes:
         self.protocol.send_text(json.dumps(message, ensure_ascii=False).encode())
         return b"".join(self.protocol.data_to_send())
@@ -65,8 +71,8 @@ class Cloud:
                     self.send({"type": "ack", "event_fingerprints": fingerprints[at : at + 1000]})
                 return message
 
-    def until_event(self, name: str, ack: bool = True) -> Json:
-        return self.until(lambda message: message.get("eventName") == name, ack)
+    def until_event(self, name: str) -> Json:
+        return self.until(lambda message: message.get("eventName") == name)
 
     def _receive(self) -> None:
         data = self.socket.recv(1 << 16)
@@ -140,6 +146,13 @@ class Rig:
             self.device = Device(dev)
             self.device.until("listTasks")
             self.cloud = Cloud(cloud)
+        self.cloud.shake_hands()
+        # A bridge whose DeviceAgent came first asks it for a fresh context before it says hello.
+        while (
+            self.cloud.socket
+            not in select.select([self.cloud.socket, self.device.socket], [], [])[0]
+        ):
+            self.device.until("getPlanningContext")
         self.cloud.until(lambda message: message["type"] == "hello")
         self.time_to_hello = time.perf_counter() - started_at
         self.workflows = 0
@@ -165,13 +178,17 @@ class Rig:
         for number in range(steps):
             gap, call = device.time(sender, data, "submitTask")
             gaps.append(gap)
-            if number and not settle:
-                cloud.until_event("COMPLETED", ack)
+            if number and ack and not settle:
+                cloud.until_event("COMPLETED")
             sender, data = device.socket, event("COMPLETED", device.start(call))
             if settle:
-                cloud.until_event("STARTED", ack)
+                cloud.until_event("STARTED")
         sender.sendall(data)
-        cloud.until_event("WORKFLOW_COMPLETED", ack)
+        if ack:
+            cloud.until_event("WORKFLOW_COMPLETED")
+        else:
+            # Its events wait behind the unacknowledged ones; only the receipt passes them.
+            cloud.until(lambda message: message["type"] == "receipt", ack=False)
         return gaps
 
     def counter(self, file: str, name: str) -> int:

@@ -146,7 +146,7 @@ def run_one(steps):
         took = time.monotonic() - started
         time.sleep(0.5)
         assert goal.state == "completed"
-        return goal.events, took, model.counts, statistics.median(model.times)
+        return goal.events, took, model.counts.copy(), statistics.median(model.times)
 
 
 def reads(count):
