@@ -175,3 +175,21 @@ fn a_full_outbox_refuses_new_work_and_keeps_last_events() {
         "the STARTED of `late` is dropped"
     );
 }
+
+#[test]
+fn a_decision_passes_a_full_outbox() {
+    let mut rig = Rig::new();
+    let question = json!({"task_type": "cloud_step", "cloud_step_id": "q", "timeoutMs": 3_600_000});
+    rig.send(json!({"cloud_workflow_id": "early", "device_task_requests": [question]}));
+    rig.acknowledges = false;
+    let mut number = 0;
+    while rig.runner.overview().outbox_depth < limits::BACKLOG {
+        number += 1;
+        rig.send(waits(&number.to_string(), 256, 1));
+        rig.settle();
+    }
+    rig.now.boot_ms += 3_600_000;
+    let sent = rig.settle();
+    let place = sent.iter().position(|text| text.contains(r#""requires_cloud_decision":true"#));
+    assert!(place.is_some_and(|place| place <= 1_024), "behind more than one window: {place:?}");
+}

@@ -4,6 +4,10 @@ import ssl
 import subprocess
 import time
 
+import pytest
+from cryptography.x509 import Version, load_pem_x509_certificate
+
+from rig.certificates import Authority
 from rig.plans import capability, move, plan
 from rig.waiting import matching, until
 from soak import decision
@@ -58,7 +62,14 @@ def test_an_event_that_breaks_the_link_lets_the_others_pass(rig, cloud):
 def test_route_responses_start_no_loop(rig, cloud):
     rig.simulator()
     rig.connected(cloud)
-    for text in ["", " \n", "OK", "null", '{"statusCode": 200}'] * 10:
+    for text in [
+        "",
+        " \n",
+        "OK",
+        "null",
+        '{"type": "error", "message": "x"}',
+        '{"statusCode": 200}',
+    ] * 10:
         cloud.send(text)
     assert cloud.command(plan("wf", capability("get_battery")))["status"] == "accepted"
     time.sleep(0.2)
@@ -78,3 +89,17 @@ def test_a_self_signed_certificate_is_explained(rig):
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.load_cert_chain(rig.home / "ca.pem", rig.home / "k")
     rig.bridge(rig.cloud(server), cloud_ca_file="ca.pem").start().expect_log("CA:FALSE")
+
+
+def test_a_version_1_client_certificate_is_explained(rig):
+    for command in (
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.k -out own-ca.pem",
+        "req -newkey rsa:2048 -nodes -subj /CN=robot -keyout robot.key -out csr",
+        "x509 -req -in csr -CA own-ca.pem -CAkey ca.k -out robot.pem",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=rig.home, check=True, capture_output=True)
+    if load_pem_x509_certificate((rig.home / "robot.pem").read_bytes()).version != Version.v1:
+        pytest.skip("this OpenSSL issues only version 3")
+    files = {"cloud_client_cert_file": "robot.pem", "cloud_client_key_file": "robot.key"}
+    bridge = rig.bridge(rig.cloud(Authority(rig.home, "ca").server()), **files).start()
+    assert "robot.pem" in bridge.expect_log("version 1")
