@@ -305,8 +305,12 @@ impl Goal {
     fn admit(&mut self, command: &Command) -> bool {
         let Some(plan) = command.plan() else { return false };
         (self.presence, self.planned) = (Presence::Known, true);
-        let is_new_wish = plan.replan && self.wish.differs_from(&command.intent);
-        if is_new_wish {
+        let change = match plan.replan {
+            false => Change::Extension,
+            true if self.wish.differs_from(&command.intent) => Change::NewWish,
+            true => Change::Retry,
+        };
+        if change == Change::NewWish {
             self.steps.release_all();
         }
         let steps = command.steps();
@@ -314,11 +318,6 @@ impl Goal {
         if plan.replan && is_news {
             self.steps.retire_all_but(&steps);
         }
-        let change = match plan.replan {
-            false => Change::Extension,
-            true if is_new_wish => Change::NewWish,
-            true => Change::Retry,
-        };
         let incidental = self.wish.names_effects(&command.intent, change);
         for step in steps {
             self.steps.add(Step { dispensable: change == Change::Retry, incidental, ..step });
