@@ -86,6 +86,13 @@ impl Command {
         self.deeds.iter().flatten().any(|deed| deed.is_stop)
     }
 
+    /// Then `earlier` waits for this one's receipt, or the robot would set off only to stop again.
+    fn undoes(&self, earlier: &Self) -> bool {
+        let is_pause = matches!(self.message, CloudMessage::PauseWorkflow(_));
+        let is_resume = matches!(earlier.message, CloudMessage::ResumeWorkflow(_));
+        self.is_cancel() || (is_resume && (is_pause || self.has_safety_stop()))
+    }
+
     fn may_overtake(&self) -> bool {
         self.has_safety_stop()
             || !matches!(
@@ -208,9 +215,9 @@ impl Commands {
     }
 
     fn sendable(&self) -> Vec<usize> {
-        let is_cancelling = self.iter().any(Command::is_cancel);
+        let is_held_back = |it: &Command| self.iter().any(|other| other.undoes(it));
         let may_go =
-            |(at, it): &(usize, &Command)| it.may_overtake() || (*at == 0 && !is_cancelling);
+            |(at, it): &(usize, &Command)| it.may_overtake() || (*at == 0 && !is_held_back(it));
         self.iter().enumerate().filter(may_go).map(|(at, _)| at).collect()
     }
 

@@ -407,6 +407,11 @@ fn what_starts_motion_waits_its_turn_and_what_stops_it_does_not() {
     send(&mut record, plan(&["a"], json!({})));
     send(&mut record, json!({"type": "cancel_workflow"}));
     assert_eq!(due_kinds(&mut record), ["canc"]);
+
+    let mut record = running(&["a"]);
+    send(&mut record, json!({"type": "resume_workflow"}));
+    send(&mut record, json!({"type": "pause_workflow"}));
+    assert_eq!(due_kinds(&mut record), ["paus"]);
 }
 
 #[test]
