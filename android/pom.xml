@@ -15,14 +15,24 @@
     <outputDirectory>${out}/build/classes</outputDirectory>
     <plugins>
       <plugin>
+        <artifactId>maven-enforcer-plugin</artifactId>
+        <version>3.8.0</version>
+        <configuration>
+          <rules>
+            <requireJavaVersion><version>25</version></requireJavaVersion>
+            <requireMavenVersion><version>3.10</version></requireMavenVersion>
+          </rules>
+        </configuration>
+      </plugin>
+      <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
-        <version>3.8.1</version>
+        <version>3.11.0</version>
       </plugin>
       <!-- android-all holds hidden and newer APIs too, so compiling against it proves too little. -->
       <plugin>
         <groupId>org.codehaus.mojo</groupId>
         <artifactId>animal-sniffer-maven-plugin</artifactId>
-        <version>1.24</version>
+        <version>1.29.1</version>
         <configuration>
           <signature>
             <groupId>net.sf.androidscents.signature</groupId>
@@ -45,7 +55,7 @@
         <dependency>
           <groupId>org.robolectric</groupId>
           <artifactId>android-all</artifactId>
-          <version>15-robolectric-13954326</version>
+          <version>15-robolectric-14663667-2</version>
         </dependency>
         <dependency>
           <groupId>com.jakewharton.android.repackaged</groupId>
@@ -69,7 +79,7 @@
         <dependency>
           <groupId>org.robolectric</groupId>
           <artifactId>robolectric</artifactId>
-          <version>4.17</version>
+          <version>4.18.1</version>
           <exclusions>
             <!-- Only on Google's repository; scripts/android/androidx-stubs stands in. -->
             <exclusion><groupId>androidx.test</groupId><artifactId>*</artifactId></exclusion>
@@ -91,7 +101,7 @@
         <dependency>
           <groupId>org.slf4j</groupId>
           <artifactId>slf4j-nop</artifactId>
-          <version>2.0.13</version>
+          <version>2.0.20</version>
         </dependency>
       </dependencies>
     </profile>
@@ -111,7 +121,7 @@
         <dependency>
           <groupId>org.robolectric</groupId>
           <artifactId>android-all-instrumented</artifactId>
-          <version>15-robolectric-13954326-i7</version>
+          <version>15-robolectric-14663667-2-i7</version>
         </dependency>
       </dependencies>
     </profile>
@@ -121,7 +131,7 @@
         <dependency>
           <groupId>com.puppycrawl.tools</groupId>
           <artifactId>checkstyle</artifactId>
-          <version>10.26.1</version>
+          <version>14.6.0</version>
         </dependency>
       </dependencies>
     </profile>

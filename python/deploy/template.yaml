@@ -4,7 +4,7 @@ Description: The cloud's side of the A1 bridge
 
 Globals:
   Function:
-    Runtime: python3.13
+    Runtime: python3.15
     CodeUri: build
     MemorySize: 512
     Timeout: 29

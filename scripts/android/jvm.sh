@@ -36,7 +36,7 @@ junit() {
     local classes
     read -ra classes <<<"$3"
     maven_jars "android-$1"
-    java -XX:+UseSerialGC -Dfile.encoding=UTF-8 -cp "$TEST_CLASSPATH" "-Djava.io.tmpdir=$TEST_BUILD/tmp" \
+    java -XX:+UseSerialGC --enable-native-access=ALL-UNNAMED -cp "$TEST_CLASSPATH" "-Djava.io.tmpdir=$TEST_BUILD/tmp" \
         "-Djava.library.path=$CARGO_OUT/$2" "-Da1.root=$ROOT" "-Da1.cli=$CARGO_OUT/debug/a1-bridge" \
         --add-opens=java.base/{java.io,java.lang,jdk.internal.access}=ALL-UNNAMED \
         -Drobolectric.offline=true "-Drobolectric.dependency.dir=$TOOLS/android-$1" "-Drobolectric.enabledSdks=$1" \

@@ -1,28 +1,16 @@
 # shellcheck shell=bash
 # Builds the arm64 library, with the NDK if there is one. Needs tools.sh.
 
-RUST_VERSION=1.93.1
 TRIPLE=aarch64-linux-android
 MIN_SDK=28
 LIBRARY=liba1_bridge_jni.so
 ARM64_LIBRARY=$OUT/cargo/$TRIPLE/release/$LIBRARY
 
-# Puts a Rust that has the Android target first on the PATH.
 use_android_rust() {
-    local conda=$TOOLS/rust
-    if [[ ! -d $conda/lib/rustlib/$TRIPLE ]]; then
-        if command -v rustc >/dev/null && [[ -d $(rustc --print target-libdir --target $TRIPLE) ]]; then
-            return
-        fi
-        if command -v rustup >/dev/null && rustup target add $TRIPLE 2>"$TOOLS/rustup.log"; then
-            return
-        fi
-        command -v micromamba >/dev/null ||
-            die "Rust lacks the target $TRIPLE; add it with rustup, or put micromamba on the PATH"
-        say "Fetching Rust $RUST_VERSION from conda-forge, since rustup could not add $TRIPLE"
-        micromamba create -y -q -p "$conda" -c conda-forge "rust=$RUST_VERSION" "rust-std-$TRIPLE=$RUST_VERSION" >&2
-    fi
-    PATH=$conda/bin:$PATH
+    require rustc
+    [[ -d $(rustc --print target-libdir --target $TRIPLE) ]] && return
+    require rustup
+    rustup target add $TRIPLE
 }
 
 # stub_library DIR NAME: makes a library that only lists the symbols on standard input.

@@ -83,7 +83,7 @@ maven_jars() {
         cmp -s "$ROOT/android/pom.xml" "$TOOLS/$profile/pom.xml" && continue
         say "Fetching from Maven Central: $profile"
         rm -rf "${TOOLS:?}/$profile"
-        maven -P "$profile" dependency:copy-dependencies "-DoutputDirectory=$TOOLS/$profile" >&2
+        maven -P "$profile" enforcer:enforce dependency:copy-dependencies "-DoutputDirectory=$TOOLS/$profile" >&2
         cp "$ROOT/android/pom.xml" "$TOOLS/$profile/"
     done
 }

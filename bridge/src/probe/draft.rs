@@ -165,7 +165,7 @@ impl Draft {
             self.map(
                 "context",
                 "map.rooms",
-                Some(path.clone()).filter(|_| !read["map"]["rooms"].is_array()),
+                (!read["map"]["rooms"].is_array()).then(|| path.clone()),
                 port,
             );
             for key in ["id", "name"].into_iter().filter(|key| rooms[0].get(key).is_none()) {

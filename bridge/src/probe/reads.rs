@@ -86,8 +86,7 @@ fn differences(context: &Value, catalog: &Catalog) -> Vec<String> {
             Some(None) => Some(format!("{path}: missing")),
             Some(Some(Value::Array(rooms))) if kind == FieldType::Rooms => {
                 let key = ["id", "name"].into_iter().find(|key| lacks(rooms, key))?;
-                Some(format!("{path}.{key}: missing"))
-                    .filter(|_| !is_dropped(&format!("{path}.{key}")))
+                (!is_dropped(&format!("{path}.{key}"))).then(|| format!("{path}.{key}: missing"))
             }
             Some(Some(value)) if value.is_null() || kind.accepts(value) => None,
             Some(Some(_)) => Some(format!("{path}: has another type")),

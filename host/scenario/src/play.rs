@@ -118,7 +118,7 @@ fn play_beat(world: &mut World, beat: &Beat, scenario: &Scenario) -> anyhow::Res
 
     let (mut upstream, did) = world.take_lines();
     upstream.retain(|line| scenario.is_about(line));
-    let instead = Some(&beat.sources).filter(|_| world.dialect == Dialect::Sources);
+    let instead = (world.dialect == Dialect::Sources).then_some(&beat.sources);
     let expected_deeds = instead.and_then(|it| it.did.as_ref()).unwrap_or(&beat.did);
     let expected_messages = instead.and_then(|it| it.upstream.as_ref()).unwrap_or(&beat.upstream);
     let any_order = instead.and_then(|it| it.any_order).unwrap_or(beat.any_order);

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| a1_fuzz::check_token(text));
+a1_fuzz::fuzz_target!(|text: &str| a1_fuzz::check_token(text));

@@ -4,6 +4,8 @@ use a1_bridge::contract::{CallArgs, Fields, ReasonCode, Receipt, ReceiptStatus, 
 use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::MemoryStorage;
 use a1_bridge::{Catalog, DeviceMessage, parse_token};
+#[cfg(feature = "libfuzzer")]
+pub use libfuzzer_sys::fuzz_target;
 use serde_json::{Value, json};
 
 /// A token in its most explicit spelling.
