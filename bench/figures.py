@@ -75,7 +75,8 @@ def watched(folder: Path, delay_ms: int) -> dict[str, str]:
     library = folder / "syncs.so"
     source = Path(__file__).with_name("syncs.c")
     subprocess.run(
-        ["cc", "-std=gnu23", "-Wall", "-Werror", "-shared", "-fPIC", "-o", library, source], check=True
+        ["cc", "-std=gnu23", "-Wall", "-Werror", "-shared", "-fPIC", "-o", library, source],
+        check=True,
     )
     log = {"SYNC_LOG": str(folder / "syncs"), "SYNC_DELAY_US": str(delay_ms * 1000)}
     return {"LD_PRELOAD": str(library), **log}
