@@ -14,7 +14,7 @@ from statistics import median, quantiles
 from floor import Floor
 from rig import BINARY, Rig, chain, event
 
-Row = tuple[str, str, str]
+type Row = tuple[str, str, str]
 ROUNDS = 10
 FLOOD_PER_MS = 10
 

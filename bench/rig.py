@@ -16,7 +16,7 @@ from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 BINARY = os.environ.get("A1_BRIDGE", "target/release/a1-bridge")
 PATIENCE_S = 60
 CONTEXT = {"map": {"rooms": [{"id": "2", "name": "거실"}]}, "cleaning": {"running": False}}
@@ -157,7 +157,7 @@ class Rig:
         self.time_to_hello = time.perf_counter() - started_at
         self.workflows = 0
 
-    def __enter__(self) -> "Rig":
+    def __enter__(self) -> Rig:
         return self
 
     def __exit__(self, *_: object) -> None:

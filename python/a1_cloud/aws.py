@@ -1,7 +1,5 @@
 """DynamoDB and API Gateway, as the template sets them up."""
 
-from __future__ import annotations
-
 import os
 import zlib
 from collections.abc import Iterator

@@ -18,8 +18,8 @@ from .types import Callbacks, Cancel, Decision, Goal, Json, Plan, Replan, Resume
 log = logging.getLogger("a1_cloud")
 
 # Sends a text to a connection id.
-Post = Callable[[str, str], None]
-Change = Callable[[_core.Goal], None]
+type Post = Callable[[str, str], None]
+type Change = Callable[[_core.Goal], None]
 
 
 class Gone(Exception):
@@ -174,7 +174,7 @@ class Cloud:
     def _change(self, device_id: str, workflow_id: str, change: Change) -> None:
         self._carry_out(device_id, [self._store(device_id, workflow_id, change)])
 
-    def _store(self, device_id: str, workflow_id: str, change: Change) -> "_Owed":
+    def _store(self, device_id: str, workflow_id: str, change: Change) -> _Owed:
         """One write holds the change, and this handler's claim on what it makes due."""
 
         def apply(goal: _core.Goal) -> _Owed:
@@ -192,11 +192,11 @@ class Cloud:
 
         return self._records.change_goal(device_id, workflow_id, self._clock(), apply)
 
-    def _carry_out(self, device_id: str, owed: list["_Owed"]) -> None:
+    def _carry_out(self, device_id: str, owed: list[_Owed]) -> None:
         for job, goal in self._post_owed(device_id, owed):
             self._run(job, goal)
 
-    def _post_owed(self, device_id: str, owed: list["_Owed"]) -> list[tuple[Json, Goal]]:
+    def _post_owed(self, device_id: str, owed: list[_Owed]) -> list[tuple[Json, Goal]]:
         """Gives the callbacks that are still to be called."""
         owed = sorted(owed, key=lambda it: not it[2].has_unanswered_stop())
         commands = [command for commands, _, _ in owed for command in commands]

@@ -48,7 +48,7 @@ class LocalGateway:
     def post(self, connection: str, text: str) -> None:
         try:
             self._connections[connection].send(text)
-        except (KeyError, ConnectionClosed):
+        except KeyError, ConnectionClosed:
             raise Gone from None
 
     def serve(self, cloud: Cloud) -> None:

@@ -4,12 +4,9 @@ import random
 import time
 import uuid
 from collections.abc import Callable
-from typing import TypeVar
 
 from . import _core
 from .store import Item, Store
-
-T = TypeVar("T")
 
 ROBOT = "robot"
 GOAL = "goal#"
@@ -43,7 +40,7 @@ class Records:
     def due_goals(self, now_ms: int) -> list[tuple[str, str]]:
         return [(device, key.removeprefix(GOAL)) for device, key in self.store.due(now_ms)]
 
-    def change_robot(self, device_id: str, now_ms: int, change: Callable[[_core.Robot], T]) -> T:
+    def change_robot[T](self, device_id: str, now_ms: int, change: Callable[[_core.Robot], T]) -> T:
         def apply(old: Item | None) -> tuple[Item | None, T]:
             robot = _core.Robot(old.text if old else None)
             before = robot.stored()
@@ -53,7 +50,7 @@ class Records:
 
         return self.change(device_id, ROBOT, apply)
 
-    def change_goal(
+    def change_goal[T](
         self, device_id: str, workflow_id: str, now_ms: int, change: Callable[[_core.Goal], T]
     ) -> T:
         def apply(old: Item | None) -> tuple[Item | None, T]:
@@ -71,7 +68,7 @@ class Records:
 
         return self.change(device_id, GOAL + workflow_id, apply)
 
-    def change(
+    def change[T](
         self, device_id: str, key: str, apply: Callable[[Item | None], tuple[Item | None, T]]
     ) -> T:
         for attempt in range(TRIES):

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 # A `device_task_requests` message, a list of steps, or the JSON text of either.
 Plan = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str
-GoalState = Literal[
+type GoalState = Literal[
     "candidate",
     "rejected",
     "active",
@@ -97,6 +97,6 @@ class Callbacks:
     on_finished: Callable[[Goal], None] | None = None
 
     @classmethod
-    def of(cls, module: _Namespace) -> "Callbacks":
+    def of(cls, module: _Namespace) -> Callbacks:
         """The functions of these names that a module has."""
         return cls(**{name: vars(module).get(name) for name in cls.__dataclass_fields__})

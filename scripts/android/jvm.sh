@@ -20,7 +20,8 @@ build_java_tests() {
         android_tool aidl "-I$ROOT/android/aidl" "-o$TEST_BUILD/aidl" "$file"
     done
     compile_java "$TEST_BUILD/classes" "$TEST_BUILD/aidl" -cp "$TEST_CLASSPATH" -nowarn
-    compile_java "$TEST_BUILD/classes" "$ROOT/android/app/src/test" -g -cp "$TEST_CLASSPATH" \
+    # Some of them run on Debian's arm64 JVM, which is Java 17.
+    compile_java "$TEST_BUILD/classes" "$ROOT/android/app/src/test" --release 17 -g -cp "$TEST_CLASSPATH" \
         -Xlint:all,-classfile,-path -Werror
     mkdir -p "$TEST_BUILD/classes/com/android/tools" "$TEST_BUILD/tmp"
     cat >"$TEST_BUILD/classes/com/android/tools/test_config.properties" <<PROPERTIES

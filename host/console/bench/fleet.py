@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-Robot = dict[str, Any]
+type Robot = dict[str, Any]
 
 PLAN = [
     {"cloud_step_id": "go", "capability": "move", "params": {"position": "안방"}},

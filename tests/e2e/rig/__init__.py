@@ -1,7 +1,5 @@
 """A cloud, a robot and a bridge on loopback, each in a temporary directory of its own."""
 
-from __future__ import annotations
-
 import ssl
 import tempfile
 from collections.abc import Iterator

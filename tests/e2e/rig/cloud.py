@@ -10,7 +10,7 @@ import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from email.utils import formatdate
-from typing import Any, TypeVar
+from typing import Any
 
 from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
@@ -19,8 +19,6 @@ from websockets.http11 import Request, Response
 from websockets.protocol import Event
 
 from .waiting import Json, matching, until
-
-T = TypeVar("T")
 
 TOKEN = "secret-7f3a9c1e"
 # API Gateway's limits.
@@ -106,7 +104,7 @@ class Cloud:
         self._run(self._shut_down())
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def _run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+    def _run[T](self, coroutine: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
 
     async def _serve(self, tls: ssl.SSLContext | None) -> Server:

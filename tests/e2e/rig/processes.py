@@ -1,7 +1,5 @@
 """`a1-bridge run` and `a1-bridge sim`, as child processes."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

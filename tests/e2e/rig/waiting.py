@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-Json = dict[str, Any]
-T = TypeVar("T")
+type Json = dict[str, Any]
 
 # Generous, since it is only ever used up by a failure.
 PATIENCE_S = 30.0
 
 
-def until(probe: Callable[[], T | None], what: str, patience_s: float = PATIENCE_S) -> T:
+def until[T](probe: Callable[[], T | None], what: str, patience_s: float = PATIENCE_S) -> T:
     """The first true answer of `probe`."""
     deadline = time.monotonic() + patience_s
     while not (found := probe()):
