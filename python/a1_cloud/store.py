@@ -36,7 +36,7 @@ class SqliteStore:
 
     def __init__(self, path: str | os.PathLike[str] = "a1-cloud.sqlite") -> None:
         self._lock = threading.Lock()
-        self._db = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         self._db.executescript("""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL;
