@@ -50,8 +50,8 @@ mod transport;
 
 pub use a1_contract as contract;
 pub use admission::{
-    Deed, Mode, ParsedToken, Preview, PreviewStep, ignored_fields, parse_token, plan_message,
-    preview,
+    Amendment, Deed, EarlierStep, Mode, ParsedToken, Preview, PreviewStep, ignored_fields,
+    owner_of, parse_token, plan_message, preview, preview_amendment,
 };
 pub use catalog::Catalog;
 pub use context::Room;

@@ -8,7 +8,7 @@ use std::mem::take;
 
 use a1_bridge::contract::{
     CloudMessage, DeviceSignal, EventName, Hello, Query, ReasonCode, Receipt, ReceiptStatus,
-    Signal, StepState, TaskEvent, Upstream, WorkflowState, WorkflowStatus,
+    Signal, StepRequest, StepState, TaskEvent, Upstream, WorkflowState, WorkflowStatus,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,7 +19,7 @@ use crate::order::{GAP_WAIT_MS, Order};
 use crate::step::Step;
 use crate::steps::Steps;
 use crate::supervised::{FINISHED, Job, Work};
-use crate::{Decision, GoalState, GoalView, Incoming};
+use crate::{Decision, GoalState, GoalView, Incoming, remainder};
 
 /// How many decisions of one goal may be answered with a replan.
 pub const REPLAN_BUDGET: u32 = 3;
@@ -146,6 +146,22 @@ impl Goal {
         self.commands.iter().any(Command::has_safety_stop)
     }
 
+    /// The commands that have no receipt yet, oldest first.
+    pub fn unanswered(&self) -> impl Iterator<Item = &CloudMessage> {
+        self.commands.iter().map(|command| &command.message)
+    }
+
+    /// The steps of a replan that tries the same again. None if there is nothing to try.
+    pub fn remainder(&self) -> Vec<StepRequest> {
+        match self.end() {
+            None => remainder::unfinished(&self.steps),
+            Some(end) if end.name == EventName::WorkflowCompleted && !self.cancelled => {
+                remainder::unproven(&self.steps, &self.wish.effects(&self.steps, Some(end)))
+            }
+            Some(_) => Vec::new(),
+        }
+    }
+
     /// Whether a new connection concerns it.
     pub fn is_open(&self) -> bool {
         !self.commands.is_empty() || !self.is_over()
@@ -202,7 +218,7 @@ impl Goal {
             effects: self.wish.effects(&self.steps, end),
             lacks_evidence: self.is_finished() && state == GoalState::WaitingUser,
             decision: self.decision(),
-            gave_up_on: self.gave_up_on.clone(),
+            gave_up_on: self.gave_up_on.as_ref().or_else(|| self.timed_out_on()).cloned(),
             replans_used: self.replans_used,
             replan_budget: REPLAN_BUDGET,
             end: end.cloned(),
@@ -439,6 +455,12 @@ impl Goal {
         let live = self.steps.iter().filter(|step| !step.replanned);
         let own = self.own_event.iter().filter(|event| event.seq == self.order.highest());
         live.flat_map(|step| &step.latest).chain(own).filter(asks).max_by_key(|event| event.seq)
+    }
+
+    fn timed_out_on(&self) -> Option<&TaskEvent> {
+        self.end().filter(|end| end.reason_code == Some(ReasonCode::DECISION_TIMEOUT))?;
+        let holds = |step: &&Step| !step.replanned && step.state(None) != StepState::Completed;
+        self.steps.iter().filter(holds).flat_map(|step| &step.asked).max_by_key(|event| event.seq)
     }
 
     /// The workflow completed, or was a cloud-only turn, of which the robot has nothing to say.

@@ -30,7 +30,7 @@ pub struct DesiredEffect {
 }
 
 /// A desired effect, and whether it has its evidence.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Effect {
     #[serde(flatten)]
     pub desired: DesiredEffect,

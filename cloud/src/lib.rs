@@ -10,6 +10,7 @@ mod goal;
 mod incoming;
 mod intent;
 mod order;
+mod remainder;
 mod robot;
 mod step;
 mod steps;

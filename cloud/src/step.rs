@@ -26,11 +26,13 @@ pub(crate) struct Step {
     /// From the last `status`, which also tells of the waits that have no event.
     pub polled: Option<StepState>,
     pub latest: Option<TaskEvent>,
+    /// The newest of its events that asked for a decision.
+    pub asked: Option<TaskEvent>,
     pub opened_by: Option<String>,
 }
 
 /// A step, to show.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepView {
     pub id: String,
     pub state: StepState,
@@ -74,6 +76,10 @@ impl Step {
         self.compensation |= event.compensation;
         if event.opened_by.is_some() {
             self.opened_by.clone_from(&event.opened_by);
+        }
+        if event.requires_cloud_decision && self.asked.as_ref().is_none_or(|it| it.seq < event.seq)
+        {
+            self.asked = Some(event.clone());
         }
         // An activity ends after its step has, and changes nothing about how the step ended.
         let is_about_step = event.name != EventName::ActivityEnded;
@@ -130,7 +136,7 @@ fn state_after(event: EventName) -> StepState {
     }
 }
 
-fn waits_for(request: &StepRequest) -> Vec<String> {
+pub(crate) fn waits_for(request: &StepRequest) -> Vec<String> {
     let named = [&request.after_step, &request.input_from, &request.step_completed];
     let mut ids: Vec<&str> =
         request.depends_on.iter().chain(named.into_iter().flatten()).map(String::as_str).collect();

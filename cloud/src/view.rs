@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use a1_bridge::contract::{Receipt, Signal, TaskEvent};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Effect, StepView};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GoalState {
     /// The plan has no receipt yet.
@@ -34,7 +34,7 @@ impl GoalState {
 }
 
 /// Why a planner has to think again. Nothing else would cost a model call.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     /// It had `requires_cloud_decision`.
@@ -44,7 +44,7 @@ pub enum Decision {
 }
 
 /// A goal, to show.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GoalView {
     pub workflow_id: String,
     pub utterance: Option<String>,
@@ -56,7 +56,7 @@ pub struct GoalView {
     /// The robot has finished, and the user has yet to extend or cancel the unproven goal.
     pub lacks_evidence: bool,
     pub decision: Option<Decision>,
-    /// The hold that found the replan budget spent.
+    /// The hold that found the replan budget spent, or that got no decision in time.
     pub gave_up_on: Option<TaskEvent>,
     pub replans_used: u32,
     pub replan_budget: u32,

@@ -107,13 +107,22 @@ pub fn parse_json(text: &str) -> Result<Value, Rejection> {
             format!("the message has {} bytes; the limit is {}", text.len(), limits::MESSAGE_BYTES);
         return Err(Rejection::new(ReasonCode::LIMIT_EXCEEDED, detail));
     }
-    let mut value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut value = serde_json::from_str(text).map_err(|error| {
         // serde_json has no error kind for its own, higher, depth limit.
         let is_too_deep = error.to_string().starts_with("recursion limit");
-        if is_too_deep { too_deep() } else { invalid(format!("not JSON: {error}")) }
+        if is_too_deep { too_deep() } else { not_json(text, &error) }
     })?;
     normalise(&mut value, 0)?;
     Ok(value)
+}
+
+/// serde_json counts columns in bytes, and an editor counts letters.
+fn not_json(text: &str, error: &serde_json::Error) -> Rejection {
+    let line = text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let column = line.char_indices().take_while(|(at, _)| *at < error.column()).count();
+    let said = error.to_string();
+    invalid(format_args!("not JSON: {}{column}", said.trim_end_matches(char::is_numeric)))
 }
 
 fn normalise(value: &mut Value, depth: usize) -> Result<(), Rejection> {

@@ -291,6 +291,9 @@ pub struct WorkflowStatus {
     /// Absent in `hello`, and where a `status` had no room.
     #[serde(default, skip_serializing_if = "is_default")]
     pub steps: Vec<StepStatus>,
+    /// In a `status`, if it is held: how long it still waits for a decision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decision_in_ms: Option<u64>,
 }
 
 /// A change in the robot's situation.
@@ -345,6 +348,12 @@ pub struct StatusReport {
     pub queues: Value,
     /// The unfinished workflows.
     pub workflows: Vec<WorkflowStatus>,
+    /// The finished workflows whose cleaning or patrol still runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_running: Vec<String>,
+    /// The bridge has no connection to DeviceAgent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub device_away: bool,
     /// Some step lists were left out for size.
     #[serde(default, skip_serializing_if = "is_default")]
     pub truncated: bool,

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Op, Work, check_form};
+use super::{Draft, Op, Work};
 use crate::catalog::{Catalog, ParamType, fold_room_name};
 use crate::context::Room;
-use crate::contract::{Fields, Plan, StepRequest};
+use crate::contract::{Fields, StepRequest};
 
 const CLOUD_STEP: &str = "cloud_step";
 
@@ -28,17 +28,11 @@ impl Deed {
     ///
     /// A step that `catalog` cannot read equals only a step that is written in the same way.
     pub fn of_step(step: &StepRequest, catalog: &Catalog, rooms: &[Room]) -> Vec<Self> {
-        let plan = Plan {
-            cloud_workflow_id: Some("wf".to_owned()),
-            device_task_requests: vec![step.clone()],
-            ..Plan::default()
-        };
-        let draft = check_form(&plan, catalog).ok().and_then(|mut checked| checked.steps.pop());
         let opaque = |capability: &str, key: &str, value: Value| {
             let target = Fields::from_iter([(key.to_owned(), value)]);
             vec![Self { capability: capability.to_owned(), method: None, target, is_stop: false }]
         };
-        match draft.map(|draft| draft.spec) {
+        match Draft::alone(step, catalog).map(|draft| draft.spec) {
             Some(spec) if matches!(spec.work, Work::Cloud) => {
                 opaque(CLOUD_STEP, "step", json!(spec.id))
             }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::action::invalid;
+use super::speaker::{named_owner, owner_of};
 use super::spec::NativeOp;
 use super::{Op, Speaker, StepSpec, Work, link, predicate};
 use crate::catalog::Catalog;
@@ -56,6 +57,16 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    /// A step out of its plan, if it is well-formed.
+    pub(super) fn alone(step: &StepRequest, catalog: &Catalog) -> Option<Self> {
+        let plan = Plan {
+            cloud_workflow_id: Some("wf".to_owned()),
+            device_task_requests: vec![step.clone()],
+            ..Plan::default()
+        };
+        check_form(&plan, catalog).ok()?.steps.pop()
+    }
+
     /// Stands for a step that the cloud ran and never announced.
     pub fn cloud_result(id: &str) -> Self {
         Self {
@@ -83,12 +94,7 @@ fn too_much(detail: impl std::fmt::Display) -> Rejection {
 }
 
 pub(crate) fn check_form(plan: &Plan, catalog: &Catalog) -> Result<CheckedPlan, Rejection> {
-    let session = plan.session();
-    let owner = plan
-        .workflow_owner_speaker_id
-        .as_deref()
-        .or_else(|| session?.workflow_owner_speaker_id.as_deref());
-    check_envelope(plan, owner)?;
+    check_envelope(plan, named_owner(plan))?;
     let form = Form { plan, catalog };
     let steps = form.drafts(&plan.device_task_requests, "device_task_requests", None)?;
     let mut compensation = form.drafts(&plan.compensation, "compensation", Some("compensation"))?;
@@ -110,10 +116,10 @@ pub(crate) fn check_form(plan: &Plan, catalog: &Catalog) -> Result<CheckedPlan, 
     let mut speakers: Vec<_> =
         steps.iter().chain(&compensation).map(|it| it.speaker.clone()).collect();
     if speakers.is_empty() {
-        speakers.push(form.speaker(None));
+        speakers.push(Speaker::of(plan, None));
     }
     speakers.dedup();
-    let owner = owner.or_else(|| speakers.iter().find_map(Speaker::id)).map(str::to_owned);
+    let owner = owner_of(plan);
     check_id("speaker_id", owner.as_deref())?;
     let plan_id =
         plan.plan_id.clone().or_else(|| steps.iter().find_map(|it| it.spec.plan_id.clone()));
@@ -137,7 +143,7 @@ pub(crate) fn check_form(plan: &Plan, catalog: &Catalog) -> Result<CheckedPlan, 
 }
 
 /// A plain result is known to later steps as its field `value`.
-fn as_object(result: &Value) -> JsonText {
+pub(super) fn as_object(result: &Value) -> JsonText {
     if result.is_object() { JsonText::of(result) } else { JsonText::of(&json!({"value": result})) }
 }
 
@@ -202,14 +208,6 @@ struct Form<'a> {
 }
 
 impl Form<'_> {
-    fn speaker(&self, step: Option<&StepRequest>) -> Speaker {
-        let session = self.plan.session();
-        let policy = (step.and_then(|it| it.speaker_policy.as_ref()))
-            .or(self.plan.speaker_policy.as_ref())
-            .or_else(|| session?.speaker_policy.as_ref());
-        Speaker::new(policy, session.and_then(|it| it.last_speaker_id.as_deref()))
-    }
-
     /// With an `id_stem`, steps that have no id are numbered.
     fn drafts(
         &self,
@@ -270,7 +268,7 @@ impl Form<'_> {
         let named = request.depends_on.iter().chain(&request.after_step).chain(&request.input_from);
         let inputs = spec.ops().flat_map(|op| op.inputs.values().map(|(step, _)| step));
         let needs = named.chain(inputs).collect::<BTreeSet<_>>().into_iter().cloned().collect();
-        let mut draft = Draft { spec, speaker: self.speaker(Some(request)), needs };
+        let mut draft = Draft { spec, speaker: Speaker::of(self.plan, Some(request)), needs };
         let Plan { request_id, issued_at_ms, .. } = self.plan;
         if draft.is_immediate_stop() && (request_id.is_some() || issued_at_ms.is_some()) {
             // Under ids that were used before, another request is a new stop.
@@ -354,7 +352,7 @@ impl Form<'_> {
                     invalid("params: a native step cannot take another's result").at_step(&spec.id)
                 );
             }
-            if *speaker != self.speaker(None) {
+            if *speaker != Speaker::of(self.plan, None) {
                 return Err(
                     invalid("speaker_policy: give it on the device_workflow").at_step(&spec.id)
                 );

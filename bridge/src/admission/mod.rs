@@ -3,6 +3,7 @@
 
 mod action;
 mod admit;
+mod amendment;
 mod deed;
 mod form;
 mod graph;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use action::Op;
 use action::check_rooms;
 pub(crate) use admit::{Admitted, admit, check_order};
+pub use amendment::{Amendment, EarlierStep, preview_amendment};
 pub use deed::Deed;
 pub(crate) use form::{CheckedPlan, Draft, check_form};
 pub(crate) use graph::Graph;
@@ -29,6 +31,7 @@ pub(crate) use known::{Abilities, Circumstances, KnownStep, KnownWorkflow, Stand
 pub use preview::{Preview, PreviewStep, ignored_fields, plan_message, preview};
 pub(crate) use salvage::{SalvagedStop, salvage_stop};
 pub(crate) use speaker::Speaker;
+pub use speaker::owner_of;
 pub(crate) use spec::{Link, NativeOp, StepSpec, Work};
 pub use token::{ParsedToken, parse_token};
 

@@ -10,6 +10,10 @@ use crate::contract::{
     CallArgs, CloudMessage, Decoded, Plan, ReasonCode, Rejection, decode_noting, parse_json,
 };
 
+/// The planner writes these for its own use.
+const PLANNER_FIELDS: [&str; 5] =
+    ["route", "speaker_confidence", "reason", "utterance", "desired_effects"];
+
 /// An admitted plan.
 #[derive(Debug, Serialize)]
 pub struct Preview {
@@ -41,10 +45,11 @@ pub fn plan_message(text: &str, fallback_id: &str) -> Result<Plan, Rejection> {
     read_plan(text, fallback_id, &mut Vec::new())
 }
 
-/// The paths of the fields in a plan file that the bridge ignores.
+/// The paths of the fields in a plan file that the bridge ignores, and that may be mistakes.
 pub fn ignored_fields(text: &str) -> Vec<String> {
     let mut ignored = Vec::new();
     let _ = read_plan(text, "", &mut ignored);
+    ignored.retain(|path| !PLANNER_FIELDS.iter().any(|it| path.rsplit('.').next() == Some(it)));
     ignored
 }
 

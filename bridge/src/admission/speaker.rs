@@ -1,7 +1,7 @@
 //! Who is asking, and whether the cloud's gate lets them.
 
 use super::StepSpec;
-use crate::contract::SpeakerPolicy;
+use crate::contract::{Plan, SpeakerPolicy, StepRequest};
 
 /// The source of a command.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,7 +13,30 @@ pub(crate) enum Speaker {
     Person { id: Option<String>, passes_gate: bool },
 }
 
+pub(super) fn named_owner(plan: &Plan) -> Option<&str> {
+    let of_session = || plan.session()?.workflow_owner_speaker_id.as_deref();
+    plan.workflow_owner_speaker_id.as_deref().or_else(of_session)
+}
+
+/// Who would own a workflow that this plan starts: the one it names, or its first identified speaker.
+pub fn owner_of(plan: &Plan) -> Option<String> {
+    let steps = plan.device_task_requests.iter().chain(&plan.compensation);
+    let of_message = steps.clone().next().is_none().then_some(None);
+    let mut speakers = steps.map(Some).chain(of_message).map(|step| Speaker::of(plan, step));
+    let first = || speakers.find_map(|speaker| speaker.id().map(str::to_owned));
+    named_owner(plan).map(str::to_owned).or_else(first)
+}
+
 impl Speaker {
+    /// Of a step, or of the message itself.
+    pub fn of(plan: &Plan, step: Option<&StepRequest>) -> Self {
+        let session = plan.session();
+        let policy = (step.and_then(|it| it.speaker_policy.as_ref()))
+            .or(plan.speaker_policy.as_ref())
+            .or_else(|| session?.speaker_policy.as_ref());
+        Self::new(policy, session.and_then(|it| it.last_speaker_id.as_deref()))
+    }
+
     /// `last_speaker` is the session's, for a policy that names no one.
     pub fn new(policy: Option<&SpeakerPolicy>, last_speaker: Option<&str>) -> Self {
         let Some(policy) = policy else { return Self::Cloud };

@@ -11,9 +11,6 @@ use serde_json::json;
 
 use crate::files;
 
-/// The planner writes these on its steps, for its own use.
-const PLANNER_FIELDS: [&str; 3] = ["route", "speaker_confidence", "reason"];
-
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if the plan would be rejected.
 
@@ -85,7 +82,6 @@ pub fn warn_of_ignored_fields(text: &str, file: &str) {
 
 fn ignored_fields(text: &str) -> Vec<String> {
     let mut paths = a1_bridge::ignored_fields(text);
-    paths.retain(|path| !PLANNER_FIELDS.iter().any(|known| path.rsplit('.').next() == Some(known)));
     // A Lambda response has many other fields, which matter only if the steps may be under one.
     let plan = parse_json(text).unwrap_or_default();
     paths.retain(|path| path.contains('.') || !plan["device_task_requests"].is_array());

@@ -8,7 +8,7 @@ use a1_bridge::contract::{
     CloudMessage, Control, EventName, Plan, ReceiptStatus, TaskEvent, Upstream,
 };
 use a1_bridge::{Preview, plan_message, preview};
-use a1_console::{Cloud, SimulatedRobot, Uplink};
+use a1_console::{Cloud, Listening, RobotSetup, SimulatedRobot, Uplink};
 use a1_sim::Home;
 use anyhow::{Context, bail};
 use serde_json::json;
@@ -65,10 +65,9 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     let steps = preview(&text, &catalog, Some(&files::rooms_of(&home))).with_context(name)?;
     check::warn_of_ignored_fields(&text, &name());
 
-    let cloud = Cloud::default();
-    let server = cloud.listen(0).await?;
+    let cloud = Cloud::in_memory(catalog)?;
+    let server = Listening::on_loopback(&cloud, 0)?;
     let uplink = Uplink { url: server.bridge_url(), ..Uplink::default() };
-    let site = args.catalog.as_deref().map(std::path::absolute).transpose()?;
     if !args.json {
         writeln!(
             stdout(),
@@ -79,7 +78,9 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     }
     let show = Show { steps, is_json: args.json, started: Instant::now() };
     let playing = play(&cloud, plan, &show);
-    let robot = SimulatedRobot::start_with_catalog(DEVICE, &uplink, home, args.speed, site).await?;
+    let (speed, catalog) = (args.speed, args.catalog.clone());
+    let setup = RobotSetup { uplink, home, speed, catalog, state_dir: None };
+    let robot = SimulatedRobot::start(DEVICE, setup).await?;
     let outcome = tokio::select! {
         outcome = playing => outcome.with_context(name),
         _ = tokio::signal::ctrl_c() => Ok(false),
@@ -99,17 +100,18 @@ async fn play(cloud: &Cloud, plan: Plan, show: &Show) -> anyhow::Result<bool> {
         else {
             let cancel =
                 Control { cloud_workflow_id: id.clone(), compensate: true, ..Control::default() };
-            cloud.send(DEVICE, CloudMessage::CancelWorkflow(cancel));
+            cloud.send(DEVICE, CloudMessage::CancelWorkflow(cancel))?;
             is_held = false;
             continue;
         };
         let message = next.context("the demo's cloud has stopped")?.message;
         show.message(&message)?;
         match message {
-            Upstream::DeviceContext(_) => plan
-                .take()
-                .into_iter()
-                .for_each(|it| cloud.send(DEVICE, CloudMessage::DeviceTaskRequests(it.into()))),
+            Upstream::DeviceContext(_) => {
+                if let Some(plan) = plan.take() {
+                    cloud.send(DEVICE, CloudMessage::DeviceTaskRequests(plan.into()))?;
+                }
+            }
             Upstream::Receipt(receipt) if receipt.status == ReceiptStatus::Rejected => {
                 bail!(
                     "{}: {}",
@@ -132,7 +134,7 @@ async fn play(cloud: &Cloud, plan: Plan, show: &Show) -> anyhow::Result<bool> {
                         step_results: [(step, json!({}))].into(),
                         ..Plan::default()
                     };
-                    cloud.send(DEVICE, CloudMessage::DeviceTaskRequests(answer.into()));
+                    cloud.send(DEVICE, CloudMessage::DeviceTaskRequests(answer.into()))?;
                 }
             }
             _ => {}

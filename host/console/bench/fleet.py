@@ -3,6 +3,7 @@
 import argparse
 import json
 import subprocess
+import tempfile
 import time
 import urllib.request
 from collections.abc import Callable
@@ -32,7 +33,7 @@ def call(address: str, path: str, body: object = None) -> Any:
 
 def wait_for_all(address: str, count: int, is_done: Callable[[Robot], object]) -> list[Robot]:
     deadline = time.monotonic() + PATIENCE_S
-    while len(done := list(filter(is_done, call(address, "robots")))) < count:
+    while len(done := list(filter(is_done, call(address, "state")["robots"]))) < count:
         if time.monotonic() > deadline:
             raise SystemExit(f"only {len(done)} of {count} robots after {PATIENCE_S} s")
         time.sleep(0.25)
@@ -49,13 +50,16 @@ def report_connections(what: str, address: str, count: int, since: float) -> lis
 
 
 def measure(binary: str, count: int, stack: ExitStack) -> None:
+    record = stack.enter_context(tempfile.TemporaryDirectory())
+
     def start(*args: str, stdout: int) -> subprocess.Popen[str]:
         process = stack.enter_context(subprocess.Popen([binary, *args], stdout=stdout, text=True))
         stack.callback(process.terminate)
         return process
 
     def start_cloud(address: str) -> tuple[subprocess.Popen[str], str]:
-        cloud = start("console", "--no-sim", "--listen", address, stdout=subprocess.PIPE)
+        options = ["--no-sim", "--listen", address, "--state-dir", record]
+        cloud = start("console", *options, stdout=subprocess.PIPE)
         assert cloud.stdout
         return cloud, cloud.stdout.readline().split("/")[2]
 
@@ -67,9 +71,13 @@ def measure(binary: str, count: int, stack: ExitStack) -> None:
 
     since = time.time()
     for robot in robots:
-        call(address, "plan", {"robot": robot["id"], "text": json.dumps(PLAN)})
-    wait_for_all(address, count, lambda it: [g["state"] for g in it["goals"]] == ["completed"])
+        call(address, "plan", {"robot": robot["id"], "action": "send", "text": json.dumps(PLAN)})
+    wait_for_all(address, count, lambda robot: not robot["is_busy"])
     print(f"a workflow each: {time.time() - since:.1f} s")
+    for robot in robots:
+        runs = call(address, f"state?robot={robot['id']}")["robot"]["runs"]
+        if [run["state"] for run in runs] != ["completed"]:
+            raise SystemExit(f"{robot['id']} did not complete its workflow: {runs}")
 
     for outage in OUTAGES_S:
         time.sleep(SETTLE_S)

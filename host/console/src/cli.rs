@@ -1,16 +1,20 @@
 //! `a1-bridge console`.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use a1_bridge::Catalog;
 use a1_sim::Home;
 use anyhow::{Context, ensure};
+use etcetera::BaseStrategy;
 
 use crate::access::Access;
-use crate::api::{self, Console, SIMULATED_ID};
-use crate::{Cloud, SimulatedRobot, Uplink, cloud, page, until_interrupted};
+use crate::api::{self, Console};
+use crate::record::Record;
+use crate::resident::{self, Resident};
+use crate::{Cloud, Listening, RobotSetup, SimulatedRobot, Uplink, cloud, page, until_interrupted};
 
 /// Run the development cloud and its web console, with a simulated robot
 #[derive(Debug, clap::Args)]
@@ -33,6 +37,9 @@ pub struct Args {
     /// A site catalog, for the simulated robot's bridge and the editor's checks
     #[arg(long, value_name = "FILE")]
     pub catalog: Option<PathBuf>,
+    /// Where the record is kept [default: ~/.local/share/a1-bridge/console-PORT; none for port 0]
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
 }
 
 /// Serves until the process is interrupted. `catalog` is the one that `args` names.
@@ -48,7 +55,15 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
     let address = reachable(listener.local_addr()?);
     let bridge_url = format!("ws://{address}/bridge");
 
-    let mut simulated = None;
+    let state_dir = state_dir(&args)?;
+    let cloud = match &state_dir {
+        Some(directory) => open_cloud(directory, catalog.clone()).with_context(|| {
+            format!("cannot use the record in {}; --state-dir takes another", directory.display())
+        })?,
+        None => Cloud::in_memory(catalog.clone())?,
+    };
+
+    let mut resident = None;
     if !args.no_sim {
         ensure!(
             address.ip().is_loopback(),
@@ -56,16 +71,11 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
         );
         let home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
         let uplink = Uplink { url: bridge_url.clone(), token_file: args.token_file, ca_file: None };
-        simulated = Some(
-            SimulatedRobot::start_with_catalog(
-                SIMULATED_ID,
-                &uplink,
-                home,
-                args.speed,
-                args.catalog,
-            )
-            .await?,
-        );
+        let state_dir = state_dir.as_ref().map(|directory| directory.join(resident::ID));
+        let setup =
+            RobotSetup { uplink, home, speed: args.speed, catalog: args.catalog, state_dir };
+        resident =
+            Some(Resident::restore(SimulatedRobot::start(resident::ID, setup).await?, &cloud)?);
     }
 
     // The page's own files hold no secret, and a browser cannot send a token for them.
@@ -74,23 +84,44 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
         Some(token) => (Access::Token(token), files, "#token=YOUR_TOKEN"),
         None => (Access::Loopback, Access::Loopback.guard(files), ""),
     };
-    let cloud = Cloud::default();
     let console = Arc::new(Console {
         cloud: cloud.clone(),
-        simulated,
+        resident,
         speed: args.speed,
         catalog,
         bridge_url,
     });
     let routes = access.guard(api::routes(console.clone())).merge(files);
-    let _server = cloud.serve(listener, &access, routes)?;
-    println!("console  http://{address}/{fragment}\nbridges  {}", console.bridge_url);
+    let _server = Listening::serve(&cloud, listener, &access, routes)?;
+    let record = state_dir.map_or("in memory".into(), |directory| directory.display().to_string());
+    println!(
+        "console  http://{address}/{fragment}\nbridges  {}\nrecord   {record}",
+        console.bridge_url
+    );
 
-    until_interrupted().await?;
-    if let Some(robot) = &console.simulated {
-        robot.stop().await;
+    let Some(resident) = &console.resident else { return Ok(until_interrupted().await?) };
+    tokio::select! {
+        outcome = until_interrupted() => outcome?,
+        () = resident.keep_state_always(&cloud) => {}
     }
-    Ok(())
+    resident.robot().stop().await;
+    resident.keep_state(&cloud)
+}
+
+/// Bridges and links find a console by its port, so the record goes with the port.
+fn state_dir(args: &Args) -> anyhow::Result<Option<PathBuf>> {
+    let port = args.listen.port();
+    if args.state_dir.is_some() || port == 0 {
+        return Ok(args.state_dir.clone());
+    }
+    let base = etcetera::choose_base_strategy().context("give --state-dir")?;
+    Ok(Some(base.data_dir().join(format!("a1-bridge/console-{port}"))))
+}
+
+fn open_cloud(directory: &Path, catalog: Arc<Catalog>) -> anyhow::Result<Cloud> {
+    // It holds what people said in their home.
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+    Cloud::open(Record::open(&directory.join("console.sqlite"))?, catalog)
 }
 
 fn read_token(path: &Path) -> anyhow::Result<Arc<str>> {

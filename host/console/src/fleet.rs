@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use clap::builder::ArgPredicate;
 
-use crate::{SimulatedRobot, Uplink, until_interrupted};
+use crate::{RobotSetup, SimulatedRobot, Uplink, until_interrupted};
 
 /// A store's three, the simulator's listener, both ends of its socket, the link, and one spare.
 const FILES_PER_ROBOT: u64 = 8;
@@ -54,20 +54,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "--fleet {count}: needs {needed} open files; the limit is {allowed}"
     );
     let uplink = Uplink { url, token_file, ca_file };
+    let setup = RobotSetup { uplink, home, speed: sim.speed, catalog, state_dir: None };
 
     let mut robots = Vec::new();
     let work = async {
         let started = Instant::now();
         for number in 1..=count {
             let id = format!("a1-{number:04}");
-            let robot = SimulatedRobot::start_with_catalog(
-                &id,
-                &uplink,
-                home.clone(),
-                sim.speed,
-                catalog.clone(),
-            )
-            .await;
+            let robot = SimulatedRobot::start(&id, setup.clone()).await;
             robots.push(robot.with_context(|| format!("cannot start {id}"))?);
             tokio::task::yield_now().await;
         }

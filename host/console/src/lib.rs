@@ -4,16 +4,19 @@ mod access;
 mod api;
 mod cli;
 pub mod cloud;
+mod draft;
 pub mod fleet;
 mod page;
+pub mod record;
+mod resident;
 mod simulated;
 mod view;
 
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use cli::{Args, run};
-pub use cloud::Cloud;
-pub use simulated::{SimulatedRobot, Uplink};
+pub use cloud::{Cloud, Listening};
+pub use simulated::{RobotSetup, SimulatedRobot, Uplink};
 
 /// The wall clock, as the protocol writes it.
 fn now_ms() -> u64 {

@@ -27,7 +27,19 @@ impl Uplink {
     }
 }
 
-/// A robot in this process. Its store is in a temporary directory, which goes with it.
+#[derive(Clone)]
+pub struct RobotSetup {
+    pub uplink: Uplink,
+    pub home: Home,
+    /// The robot acts this many times as fast as a real one.
+    pub speed: f64,
+    /// A site catalog.
+    pub catalog: Option<PathBuf>,
+    /// For the bridge's store. Without one it is temporary, and goes with the robot.
+    pub state_dir: Option<PathBuf>,
+}
+
+/// A robot in this process.
 pub struct SimulatedRobot {
     settings: String,
     bridge: Mutex<Running>,
@@ -63,24 +75,8 @@ impl Drop for Running {
 }
 
 impl SimulatedRobot {
-    /// The robot acts `speed` times as fast as a real one.
-    pub async fn start(
-        device_id: &str,
-        uplink: &Uplink,
-        home: Home,
-        speed: f64,
-    ) -> anyhow::Result<Self> {
-        Self::start_with_catalog(device_id, uplink, home, speed, None).await
-    }
-
-    /// With a site catalog over the built-in one.
-    pub async fn start_with_catalog(
-        device_id: &str,
-        uplink: &Uplink,
-        home: Home,
-        speed: f64,
-        catalog: Option<PathBuf>,
-    ) -> anyhow::Result<Self> {
+    pub async fn start(device_id: &str, setup: RobotSetup) -> anyhow::Result<Self> {
+        let RobotSetup { uplink, home, speed, catalog, state_dir } = setup;
         let directory = TempDir::with_prefix("a1-").context("cannot make a state directory")?;
         let socket = Address::Unix(directory.path().join("sim.sock"));
         let simulator = Server::start(&socket, home, speed).await?;
@@ -88,8 +84,10 @@ impl SimulatedRobot {
         let endpoint = socket.to_string();
         settings.insert("device".into(), toml::toml! { endpoint = endpoint }.into());
         settings.insert("cloud".into(), toml::Value::try_from(uplink.anchored()?)?);
-        if let Some(catalog) = catalog {
-            settings.insert("catalog".into(), toml::Value::try_from(absolute(catalog)?)?);
+        for (key, path) in [("catalog", catalog), ("state_dir", state_dir)] {
+            if let Some(path) = path {
+                settings.insert(key.into(), toml::Value::try_from(absolute(path)?)?);
+            }
         }
         let settings = settings.to_string();
         let bridge = Mutex::new(Running::start(&settings, &directory)?);

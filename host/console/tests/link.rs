@@ -1,8 +1,8 @@
 use std::time::Duration;
 
+use a1_bridge::Catalog;
 use a1_bridge::contract::{CloudMessage, Control, Upstream};
-use a1_console::Cloud;
-use a1_console::cloud::Listening;
+use a1_console::{Cloud, Listening};
 use futures::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
@@ -11,6 +11,12 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_tungstenite::{WebSocketStream, client_async};
 
 type Socket = WebSocketStream<TcpStream>;
+
+fn serve() -> (Cloud, Listening) {
+    let cloud = Cloud::in_memory(Catalog::builtin()).unwrap();
+    let server = Listening::on_loopback(&cloud, 0).unwrap();
+    (cloud, server)
+}
 
 async fn dial(server: &Listening, headers: &[(&'static str, &str)]) -> Result<Socket, u16> {
     let mut request = server.bridge_url().into_client_request().unwrap();
@@ -38,10 +44,9 @@ async fn next(socket: &mut Socket) -> Value {
 
 #[tokio::test]
 async fn a_command_waits_for_its_robot_and_survives_a_lost_link() {
-    let cloud = Cloud::default();
-    let server = cloud.listen(0).await.unwrap();
+    let (cloud, server) = serve();
     let cancel = Control { cloud_workflow_id: "wf".into(), ..Control::default() };
-    cloud.send("a1", CloudMessage::CancelWorkflow(cancel));
+    cloud.send("a1", CloudMessage::CancelWorkflow(cancel)).unwrap();
     let first = next(&mut greet(&server).await).await;
     assert_eq!(first["type"], "cancel_workflow");
     assert_eq!(next(&mut greet(&server).await).await, first);
@@ -49,8 +54,8 @@ async fn a_command_waits_for_its_robot_and_survives_a_lost_link() {
 
 #[tokio::test]
 async fn an_event_is_passed_on_and_acknowledged_after_nonsense() {
-    let cloud = Cloud::default();
-    let (server, mut heard) = (cloud.listen(0).await.unwrap(), cloud.subscribe());
+    let (cloud, server) = serve();
+    let mut heard = cloud.subscribe();
     let mut socket = greet(&server).await;
     let event = json!({"type": "task_event", "event_fingerprint": "f", "seq": 1, "ts_ms": 0,
         "eventName": "STARTED", "cloud_workflow_id": "wf", "requires_cloud_decision": false});
@@ -67,8 +72,7 @@ async fn an_event_is_passed_on_and_acknowledged_after_nonsense() {
 
 #[tokio::test]
 async fn whatever_has_a_fingerprint_is_recorded_once_and_acknowledged() {
-    let cloud = Cloud::default();
-    let server = cloud.listen(0).await.unwrap();
+    let (cloud, server) = serve();
     let mut socket = greet(&server).await;
     let event = json!({"type": "task_event", "event_fingerprint": "f", "seq": 1, "ts_ms": 0,
         "eventName": "NOVEL", "cloud_workflow_id": "wf", "requires_cloud_decision": false});
@@ -78,14 +82,16 @@ async fn whatever_has_a_fingerprint_is_recorded_once_and_acknowledged() {
         let ack = json!({"type": "ack", "event_fingerprints": [message["event_fingerprint"]]});
         assert_eq!(next(&mut socket).await, ack);
     }
-    let timeline = cloud.read("a1", |robot| Vec::from(robot.timeline.clone())).unwrap();
-    let recorded: Vec<_> = timeline[1..].iter().map(|it| json!(it)["message"].clone()).collect();
-    assert_eq!(recorded, [event, other]);
+    let recorded = |workflow| {
+        let timeline = cloud.read(|record| record.timeline("a1", workflow, 10)).unwrap();
+        timeline.iter().map(|it| json!(it)["message"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!((recorded(Some("wf")), &recorded(None)[1..]), (vec![event], &[other][..]));
 }
 
 #[tokio::test]
 async fn a_nameless_robot_and_another_sites_page_are_refused() {
-    let server = Cloud::default().listen(0).await.unwrap();
+    let (_, server) = serve();
     assert_eq!(dial(&server, &[]).await.err(), Some(400));
     for foreign in [("origin", "https://site.example"), ("host", "site.example")] {
         assert_eq!(dial(&server, &[("x-device-id", "a1"), foreign]).await.err(), Some(403));

@@ -1,15 +1,13 @@
 // The planning context and DeviceAgent's queues.
 
 import { badge, byId, counted, draw, duration, html, pairs, placeholder, spaced } from "./dom.js";
+import { isCurrent } from "./masthead.js";
 
 const FRESHNESS = new Set(
   "available observed_at_ms freshness_ms ttl_ms source_valid stale usable source_state expiry_mode freshness_known".split(
     " ",
   ),
 );
-
-/** The robot is asked twice a second, so an answer older than this is no longer its present. */
-const CURRENT_MS = 3000;
 
 const running = (it) => (it.paused ? "paused" : it.running ? "running" : "off");
 
@@ -74,20 +72,18 @@ function queueList(queues) {
   return html("ul", { class: "chips" }, Object.entries(queues).map(chip));
 }
 
-/** `outage` is how long the console itself has not answered. */
-export function drawDevice(robot, outage = 0) {
-  const isOffline = outage > 0 || !robot?.connected_at_ms;
-  const mark = (id, sinceArrival, usualNote) => {
-    const age = (sinceArrival ?? 0) + outage;
-    const isPast = Number.isFinite(sinceArrival) && (isOffline || age > CURRENT_MS);
+export function drawDevice(state) {
+  const { context, status } = state.robot ?? {};
+  const mark = (id, received, usualNote) => {
+    const age = state.now - received?.at_ms;
+    const isPast = Boolean(received) && !isCurrent(state, received);
     const note = isPast ? `last known, ${duration(Math.max(age, 1000))} ago` : usualNote;
     byId(id).classList.toggle("past", isPast);
     draw(byId(`${id}-note`), note, (text) => text);
     return [age, isPast];
   };
-  const [age, isPast] = mark("context", robot?.context_age_ms, "as the cloud sees it");
-  mark("queues", robot?.status_age_ms);
-  byId("gauges").classList.toggle("past", isPast);
-  draw(byId("context"), sources(robot?.context, age, isPast), contextTable);
-  draw(byId("queues"), robot?.status?.queues, queueList);
+  const [age, isPast] = mark("context", context, "as the cloud sees it");
+  mark("queues", status);
+  draw(byId("context"), sources(context?.value, age, isPast), contextTable);
+  draw(byId("queues"), status?.value.queues, queueList);
 }

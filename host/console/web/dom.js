@@ -31,17 +31,37 @@ export function draw(element, data, build) {
   return true;
 }
 
+const kept = new WeakMap();
+
+/** A child stays in place for as long as its item does, so an open or focused one is not disturbed. */
+export function drawEach(list, items, build) {
+  const [before, children] = [kept.get(list) ?? new Map(), new Map()];
+  for (const item of items) {
+    let key = JSON.stringify(item);
+    while (children.has(key)) key += "+";
+    children.set(key, before.get(key) ?? build(item));
+  }
+  kept.set(list, children);
+  for (const [key, child] of before) if (!children.has(key)) child.remove();
+  [...children.values()].forEach((child, index) => {
+    if (list.children[index] !== child) list.insertBefore(child, list.children[index] ?? null);
+  });
+}
+
 /** `options` are pairs of value and label. */
 export function drawOptions(select, options, value = select.value) {
-  draw(select, options, () => options.map(([value, label]) => html("option", { value }, label)));
+  // While only labels change, the elements stay, so that an open list does not shift under the pointer.
+  const values = options.map(([value]) => value);
+  draw(select, values, () => values.map((value) => html("option", { value })));
+  options.forEach(([, label], at) => draw(select.options[at], label, () => label));
   if (select.value !== value && options.some(([known]) => known === value)) select.value = value;
 }
 
 const TONES = {
   good: "COMPLETED ACCEPTED CONNECTED",
   live: "ACTIVE RUNNING STARTED RESUMED SUBMITTED PROGRESS",
-  warn: "BLOCKED PAUSED WAITING_USER REPLANNING SIGNAL",
-  bad: "FAILED REJECTED OFFLINE",
+  warn: "BLOCKED PAUSED WAITING_USER REPLANNING SIGNAL NOT_ANSWERING",
+  bad: "FAILED REJECTED OFFLINE AGENT_AWAY",
 };
 
 export const toneOf = (word) =>
@@ -51,8 +71,19 @@ export const spaced = (word) => word.toLowerCase().replaceAll("_", " ");
 
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-export const badge = (word, tone = toneOf(word)) =>
-  html("span", { class: `badge ${tone}` }, spaced(word));
+export const badge = (word, tone = toneOf(word), text = spaced(word)) =>
+  html("span", { class: `badge ${tone}` }, text);
+
+export const button = (label, click) => html("button", { type: "button", click }, label);
+
+/** JSON if it is that, and otherwise the text itself. */
+export function typed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
 
 export const code = (text) => html("code", {}, text);
 
@@ -65,5 +96,6 @@ export const pairs = (fields) =>
 
 export function duration(ms) {
   if (ms < 1000) return `${ms} ms`;
-  return ms < 120_000 ? `${Math.round(ms / 1000)} s` : `${Math.round(ms / 60_000)} min`;
+  if (ms < 120_000) return `${Math.round(ms / 1000)} s`;
+  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
 }

@@ -1,6 +1,6 @@
 // The plan editor: a transparent textarea over a coloured copy of its text.
 
-import { byId, code, counted, draw, html } from "./dom.js";
+import { byId, draw, html } from "./dom.js";
 
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*"\s*:?)/;
 
@@ -30,9 +30,8 @@ function faultyLines(text, problem) {
   return [];
 }
 
-export function drawEditor(preview) {
+export function drawEditor(problem) {
   const text = byId("plan").value;
-  const problem = preview?.problem;
   draw(byId("backdrop"), [text, problem], () => {
     const [first, last] = faultyLines(text, problem);
     const line = (content, index) =>
@@ -40,20 +39,4 @@ export function drawEditor(preview) {
     return text.split("\n").map(line);
   });
   byId("plan").setAttribute("aria-invalid", Boolean(problem));
-  byId("verdict").className = problem ? "bad" : "good";
-  draw(byId("verdict"), preview, () => {
-    if (!preview) return null;
-    const verdict = problem
-      ? [code(problem.code), " ", problem.detail]
-      : `passes admission, ${counted(preview.steps.length, "step")}`;
-    return ["As a new workflow: ", verdict];
-  });
-}
-
-/** An example without its ids, so that each Send starts a new workflow. */
-export function asDraft(text) {
-  const dropIds = (key, value) =>
-    ["cloud_workflow_id", "request_id"].includes(key) ? undefined : value;
-  const onOneLine = (list) => list.replace(/\n\s*/g, " ").replace(/^\[ (.*) \]$/, "[$1]");
-  return JSON.stringify(JSON.parse(text), dropIds, 1).replace(/\[\n[^[\]{}]*\n\s*\]/g, onOneLine);
 }

@@ -1,9 +1,10 @@
-// The steps as a graph, from left to right.
+// The steps as a graph: from left to right if that fits, and otherwise from top to bottom.
 
-import { badge, duration, html, pairs, placeholder, svg, toneOf } from "./dom.js";
+import { badge, byId, draw, duration, html, pairs, placeholder, svg, toneOf } from "./dom.js";
+import { conditionText, moment } from "./words.js";
 
-const NODE = { minWidth: 136, maxWidth: 220, height: 84 };
-const GAP = { x: 30, y: 12 };
+/** A card's least width with its gap, as in workflow.css. */
+const COLUMN_PX = 180;
 
 /** A step that was tried again stands once, as its last attempt. */
 function lastAttempts(steps) {
@@ -40,83 +41,101 @@ function place(steps) {
 function call({ request, method, evidence }) {
   if (!request) return method ?? (evidence ? "run by the cloud" : "");
   if (request.token_text) return request.token_text.replace("<sk_end>", "");
-  if (request.steps) return `${request.steps.length} native steps`;
-  const name = request.capability ?? request.taskMethod ?? "cloud step";
+  if (request.steps) return request.steps.map((inner) => call({ request: inner })).join(" → ");
+  const name =
+    request.capability ?? request.taskMethod ?? (request.delayMs ? "wait" : "cloud step");
   const [only, ...others] = Object.values(request.params ?? {});
   if (only === undefined) return name;
   return `${name}(${typeof only === "string" && !others.length ? only : pairs(request.params)})`;
 }
 
 function note(step) {
-  const { delayMs, condition, run_at_ms: runAt } = step.request ?? {};
   if (step.retired) return "retired";
-  if (step.compensation) return "compensation";
-  if (step.state === "CANCELLED") return null;
   if (step.state === "COMPLETED") return step.evidence;
-  if (step.reason_code || step.stage) return step.reason_code ?? step.stage;
-  if (runAt) return `at ${new Date(runAt).toLocaleTimeString("en-GB")}`;
-  return delayMs ? `after ${duration(delayMs)}` : condition && "conditional";
+  return step.reason_code ?? step.stage;
 }
 
-function card(step, state, style) {
+/** When the step runs, beyond what the arrows say. */
+function terms({ request, compensation }) {
+  const { delayMs, run_at_ms: runAt, optional, step_completed: completed } = request ?? {};
+  const conditions = [request?.condition, completed && { step_completed: completed }].filter(
+    Boolean,
+  );
+  return [
+    compensation && "only as compensation",
+    runAt && `at ${moment(runAt)}`,
+    delayMs && `after ${duration(delayMs)}`,
+    conditions.map((it) => `if ${conditionText(it)}${optional ? " (optional)" : ""}`),
+  ].flat();
+}
+
+function card(step, state, result, style) {
   const purpose = step.request?.purpose;
   const aside = [purpose && step.id, step.attempt > 1 && `try ${step.attempt}`].filter(Boolean);
   const label = { WAITING_DEPENDENCY: "waiting", WAITING_TIME: "waiting" }[state] ?? state;
+  const gave = result instanceof Object ? pairs(result) : JSON.stringify(result);
   return html(
     "li",
     {
       class: `step ${toneOf(state)}${step.retired ? " retired" : ""}`,
       "data-step": step.id,
-      title: [step.id, call(step), state, note(step)].filter(Boolean).join("\n"),
       style,
     },
     html("div", {}, html("strong", {}, purpose ?? step.id), html("small", {}, aside.join(", "))),
     html("code", {}, call(step)),
+    terms(step).map((term) => term && html("small", { class: "terms" }, term)),
+    state === "COMPLETED" && gave && html("small", { class: "result" }, `→ ${gave}`),
     html("div", {}, badge(label, toneOf(state)), html("small", {}, note(step))),
   );
 }
 
-/** A `draft` has not been sent; `faulty` is its step that admission refused. */
-export function graph({ steps, draft, faulty, room }) {
-  if (!steps.length)
-    return placeholder(draft ? "No steps for the robot." : "No step was admitted.");
+/** From where the browser has put the two cards. A downward arrow is a sideways one, mirrored. */
+function edge(from, to, isUpright) {
+  const [along, length, across, breadth] = isUpright
+    ? ["offsetTop", "offsetHeight", "offsetLeft", "offsetWidth"]
+    : ["offsetLeft", "offsetWidth", "offsetTop", "offsetHeight"];
+  const middle = ({ element }) => element[across] + element[breadth] / 2;
+  const [x1, y1] = [from.element[along] + from.element[length], middle(from)];
+  const [x2, y2] = [to.element[along] - 2, middle(to)];
+  return svg("path", {
+    class: to.step.opened_by === from.step.id ? "edge opened" : "edge",
+    d: `M${x1} ${y1}H${x2 - 20}C${x2 - 12} ${y1} ${x2 - 12} ${y2} ${x2 - 5} ${y2}H${x2}m-5 -4l5 4l-5 4`,
+    transform: isUpright ? "matrix(0 1 1 0 0 0)" : null,
+  });
+}
+
+function layOut(view, { steps, results, state, faulty }) {
   const nodes = place(lastAttempts(steps));
   const columns = Math.max(...nodes.map((node) => node.column)) + 1;
-  const rows = Math.max(...nodes.map((node) => node.row)) + 1;
-  const share = Math.floor((room + GAP.x) / columns - GAP.x);
-  const width = Math.min(NODE.maxWidth, Math.max(NODE.minWidth, share));
-  const left = (node) => node.column * (width + GAP.x);
-  const top = (node) => node.row * (NODE.height + GAP.y);
-  const size = {
-    width: columns * (width + GAP.x) - GAP.x,
-    height: rows * (NODE.height + GAP.y) - GAP.y,
-  };
-
-  const edge = (from, to) => {
-    const [x1, y1] = [left(from) + width, top(from) + NODE.height / 2];
-    const [x2, y2] = [left(to) - 2, top(to) + NODE.height / 2];
-    const bend = x2 - GAP.x / 2 - 2;
-    return svg("path", {
-      class: to.step.opened_by === from.step.id ? "edge opened" : "edge",
-      d: `M${x1} ${y1}H${x2 - GAP.x + 2}C${bend} ${y1} ${bend} ${y2} ${x2 - 5} ${y2}H${x2}m-5 -4l5 4l-5 4`,
-    });
-  };
-  const stateOf = (step) => (!draft ? step.state : step.id === faulty ? "REJECTED" : "DRAFT");
-  const inPixels = (box) =>
-    Object.fromEntries(Object.entries(box).map(([side, value]) => [side, `${value}px`]));
-  const box = (node) => inPixels({ left: left(node), top: top(node), width, height: NODE.height });
-  return html(
-    "div",
-    { class: "canvas", style: inPixels(size) },
-    svg(
-      "svg",
-      { ...size, "aria-hidden": true },
-      nodes.map((node) => node.parents.map((parent) => edge(parent, node))),
-    ),
-    html(
-      "ol",
-      {},
-      nodes.map((node) => card(node.step, stateOf(node.step), box(node))),
-    ),
+  const isUpright = columns * COLUMN_PX - 24 > view.clientWidth;
+  for (const node of nodes) {
+    const { step, column, row } = node;
+    const shown = step.id === faulty ? "REJECTED" : state || step.state;
+    const gridArea = isUpright ? `${column + 1} / ${row + 1}` : `${row + 1} / ${column + 1}`;
+    node.element = card(step, shown, results?.[step.id], { gridArea });
+  }
+  const arrows = svg("svg", { "aria-hidden": true });
+  const cards = html(
+    "ol",
+    { class: isUpright ? "upright" : null },
+    nodes.map((node) => node.element),
   );
+  view.replaceChildren(html("div", { class: "canvas" }, arrows, cards));
+  arrows.append(
+    ...nodes.flatMap((node) => node.parents.map((parent) => edge(parent, node, isUpright))),
+  );
+
+  const current = view.querySelector(".step.bad, .step.warn, .step.live");
+  if (current) {
+    view.scrollLeft = current.offsetLeft + (current.offsetWidth - view.clientWidth) / 2;
+    view.scrollTop = current.offsetTop + (current.offsetHeight - view.clientHeight) / 2;
+  }
+}
+
+/** `state` stands for every step's, if they have not been admitted. `faulty` is a refused step's id. */
+export function drawGraph(graph) {
+  const view = byId("graph");
+  const empty = graph?.state ? "No steps for the robot." : "No step was admitted.";
+  const isNew = draw(view, [graph, view.offsetWidth], () => graph && placeholder(empty));
+  if (isNew && graph?.steps.length) layOut(view, graph);
 }

@@ -1,9 +1,11 @@
 // The floor plan, from the simulator's true state, and the gauges, from the context.
 
 import { byId, draw, html, placeholder, spaced, svg } from "./dom.js";
+import { isCurrent } from "./masthead.js";
 
 const UNITS_PER_METRE = 32;
 const MARGIN = 4;
+const TALLEST_PX = 300;
 const AIR_TONES = { good: "good", normal: "live", bad: "warn", very_bad: "bad" };
 
 const scaled = (shape) =>
@@ -26,58 +28,91 @@ function plan({ rooms, corridor, station, blocked, target, purified }) {
   const right = Math.max(...boxes.map((box) => box.x + box.width)) + MARGIN;
   const bottom = Math.max(...boxes.map((box) => box.y + box.height)) + MARGIN;
 
-  const area = ({ name, rect, pm25 }) => {
-    const box = scaled(rect);
-    const marks = {
-      blocked: blocked.includes(name),
-      purified: name === purified,
-      target: name === target,
-    };
-    const classes = Object.keys(marks).filter((mark) => marks[mark]);
-    const isRoom = pm25 !== undefined;
-    const label = { x: 9, y: isRoom ? box.height - 10 : box.height / 2 + 4 };
-    // An inner svg clips a long name at the room's walls.
-    return svg(
-      "svg",
-      { ...box, class: ["area", isRoom ? "room" : "corridor", ...classes].join(" ") },
-      svg("rect", { width: box.width, height: box.height }),
-      svg(
-        "text",
-        { ...label, lang: "ko" },
-        name,
-        isRoom && svg("tspan", { dx: 6 }, `PM2.5 ${pm25}`),
-      ),
-    );
-  };
+  const [width, height] = [right - left, bottom - top];
+
+  const marksOf = (name) => [
+    name === target && "target",
+    name === purified && "purified",
+    blocked.includes(name) && "blocked",
+  ];
+  const classOf = (name) =>
+    [name === corridor.name ? "corridor" : "room", ...marksOf(name)].filter(Boolean).join(" ");
+  const area = ({ name, rect }) => svg("rect", { ...scaled(rect), class: `area ${classOf(name)}` });
   const doorway = ({ name, rect }) =>
     svg("path", {
       class: blocked.includes(name) ? "door shut" : "door",
       d: "M-16 0H16",
       transform: door(scaled(rect), hall),
     });
+  // Labels are HTML, so that they wrap, and keep their size however large the home is.
+  const words = ({ name, pm25 }) => [
+    html("b", {}, name),
+    pm25 >= 0 && html("small", {}, `PM2.5 ${pm25}`),
+  ];
+  const label = (place, at) => {
+    const box = scaled(place.rect);
+    const share = (part, whole) => `${(100 * part) / whole}%`;
+    const style = {
+      left: share(box.x - left, width),
+      top: share(box.y - top, height),
+      width: share(box.width, width),
+      height: share(box.height, height),
+    };
+    return html(
+      "div",
+      { class: `label ${classOf(place.name)}`, style },
+      html("i", {}, at + 1),
+      words(place),
+    );
+  };
+  const places = [...rooms, corridor];
   const dock = scaled(station);
-  return svg(
+  const drawing = svg(
     "svg",
-    {
-      viewBox: `${left} ${top} ${right - left} ${bottom - top}`,
-      role: "img",
-      "aria-label": "Floor plan",
-    },
-    [corridor, ...rooms].map(area),
+    { viewBox: `${left} ${top} ${width} ${height}`, role: "img", "aria-label": "Floor plan" },
+    places.map(area),
     rooms.map(doorway),
     svg("rect", { class: "dock", x: dock.x - 13, y: dock.y - 5, width: 26, height: 9, rx: 3 }),
+    robot,
   );
+  robot.firstChild.style.scale = Math.max(1, Math.max(width, height) / 420);
+  const entry = (place, at) =>
+    html("li", { class: classOf(place.name) }, html("i", {}, at + 1), words(place));
+  return [
+    html(
+      "div",
+      { class: "plan", style: { maxWidth: `${(TALLEST_PX * width) / height}px` } },
+      drawing,
+      places.map(label),
+    ),
+    html("ol", { class: "legend" }, places.map(entry)),
+  ];
 }
 
+/** If a name does not fit its room, the rooms get numbers and a legend. */
+function fitLabels(floor) {
+  floor.classList.remove("numbered");
+  const overflows = (label) => {
+    const height = [...label.children].reduce((sum, child) => sum + child.offsetHeight, 0);
+    return height > label.clientHeight || label.scrollWidth > label.clientWidth;
+  };
+  floor.classList.toggle("numbered", [...floor.querySelectorAll(".label")].some(overflows));
+}
+
+const eyes = svg(
+  "g",
+  { class: "eyes" },
+  [-3.4, 3.4].map((cy) => svg("circle", { cx: 4, cy, r: 1.9 })),
+);
 const robot = svg(
   "g",
   { id: "marker" },
-  svg("circle", { class: "halo", r: 20 }),
-  svg("circle", { class: "shell", r: 10.5 }),
   svg(
     "g",
-    { class: "eyes" },
-    [-3.4, 3.4].map((cy) => svg("circle", { cx: 4, cy, r: 1.9 })),
+    {},
+    svg("circle", { class: "halo", r: 20 }),
+    svg("circle", { class: "shell", r: 10.5 }),
+    eyes,
   ),
 );
 
@@ -128,26 +163,31 @@ function roomList([rooms, here]) {
   return html("ul", { class: "chips", lang: "ko" }, rooms.map(chip));
 }
 
-export function drawHome(sim, context) {
+export function drawHome(state) {
+  const { sim, outage } = state;
+  const context = state.robot?.context?.value;
+  const isPast = Boolean(context) && !isCurrent(state, state.robot.context);
+  byId("gauges").classList.toggle("past", isPast);
+  byId("floor").classList.toggle("past", sim ? Boolean(outage) : isPast);
   draw(byId("gauges"), [context?.battery, context?.air_quality], (sources) => [
     gauge("Battery", sources[0], battery),
     gauge("PM2.5", sources[1], air),
   ]);
   if (!sim) {
     const here = context?.location?.room_name;
-    draw(byId("doing"), here, () => here && `In ${here}`);
+    draw(byId("doing"), [here, isPast], () => here && `${isPast ? "Last seen in" : "In"} ${here}`);
     draw(byId("floor"), [context?.map?.rooms, here], roomList);
     return;
   }
-  draw(byId("doing"), doing(sim), (text) => text);
+  draw(byId("doing"), outage ? "Last known" : doing(sim), (text) => text);
   const { corridor, station, blocked } = sim;
   const rooms = sim.rooms.map((room) => ({ ...room, pm25: Math.round(room.pm25) }));
   const [target, purified] = [sim.activity?.target, sim.purifying && sim.room];
-  if (draw(byId("floor"), { rooms, corridor, station, blocked, target, purified }, plan)) {
-    byId("floor").firstChild.append(robot);
-  }
+  const floor = byId("floor");
+  const home = { rooms, corridor, station, blocked, target, purified, room: floor.clientWidth };
+  if (draw(floor, home, plan)) fitLabels(floor);
   const { x, y } = scaled(sim.position);
   robot.style.translate = `${x}px ${y}px`;
-  robot.lastChild.style.rotate = `${sim.heading}deg`;
+  eyes.style.rotate = `${sim.heading}deg`;
   robot.classList.toggle("busy", sim.moving || sim.purifying);
 }

@@ -1,6 +1,7 @@
 // What went each way, newest first. A row opens to show its message.
 
-import { badge, byId, code, draw, html, pairs, spaced } from "./dom.js";
+import { badge, byId, code, draw, drawEach, html, pairs, spaced } from "./dom.js";
+import { clock } from "./words.js";
 
 const DROP_CAUSES = {
   not_allowlisted: "not on the allowlist",
@@ -38,13 +39,26 @@ function describeCommand(command) {
   return sentence(
     html("b", {}, command.replan ? "replan" : command.type),
     steps.join(", "),
+    command.step_results && `result of ${Object.keys(command.step_results).join(", ")}`,
+    command.compensate && "with compensation",
     speaker && `by ${speaker.speaker_id ?? speaker.speaker_state}`,
   );
+}
+
+function describeFault(fault) {
+  const happening = ({ do: name, ...fields }) => [code(name), " ", pairs(fields)];
+  return fault.happenings ? sentence(...fault.happenings.map(happening)) : code(fault);
 }
 
 /** An entry's badge and text. */
 function describe({ kind, message }) {
   if (kind === "disconnected") return [badge("offline"), "The link closed"];
+  if (kind === "namesake") return [badge("refused", "bad"), "Another bridge gave this robot's id"];
+  if (kind === "console_restarted") return [badge("console"), "The console started again"];
+  if (kind === "fault") return [badge("injected", "warn"), describeFault(message)];
+  if (kind === "standing_fault") {
+    return [badge("injected", "warn"), [describeFault(message), " · already in force"]];
+  }
   if (kind === "sent") return [badge("sent", "sent"), describeCommand(message)];
   if (kind === "queued") return [badge("queued", "warn"), describeCommand(message)];
   if (kind === "unknown") {
@@ -71,12 +85,11 @@ function describe({ kind, message }) {
 }
 
 function row(entry) {
-  const time = new Date(entry.at_ms).toLocaleTimeString("en-GB");
   const [mark, text] = describe(entry);
   const summary = html(
     "summary",
     {},
-    html("time", {}, time),
+    html("time", {}, clock(entry.at_ms)),
     html("span", { class: "seq" }, entry.message?.seq && `#${entry.message.seq}`),
     html("span", {}, mark),
     html("span", { class: "what" }, text),
@@ -85,40 +98,24 @@ function row(entry) {
   return html("li", { class: entry.kind }, html("details", {}, summary, whole));
 }
 
-let rows = new Map();
+/** Of the shown run. Without one, what belongs to no run. */
+export function drawTimeline({ robot, run, place, drops = [], has_earlier_entries: hasEarlier }) {
+  const own = run?.timeline ?? (place.workflow || place.file ? [] : (robot?.timeline ?? []));
+  const isOwn = (drop) => !place.file && (drop.cloud_workflow_id ?? undefined) === place.workflow;
+  const dropped = (byId("show-drops").checked ? drops.filter(isOwn) : []).map((message) => ({
+    kind: "dropped",
+    at_ms: message.ts_ms,
+    message,
+  }));
+  const entries = dropped.length ? [...dropped, ...own].sort((a, b) => a.at_ms - b.at_ms) : own;
+  drawEach(byId("timeline"), entries.toReversed(), row);
 
-/** Rows stay in place as others come, so an open or focused one is not disturbed. */
-export function drawTimeline(robot, drops) {
-  const isOfGoal = ({ cloud_workflow_id: id }) => !id || id === robot.goal?.workflow_id;
-  const dropped = byId("show-drops").checked ? drops.filter(isOfGoal) : [];
-  const entries = [
-    ...dropped.map((message) => ({ kind: "dropped", at_ms: message.ts_ms, message })),
-    ...(robot?.timeline ?? []),
-  ].sort((a, b) => a.at_ms - b.at_ms);
-
-  const before = rows;
-  rows = new Map();
-  for (const entry of entries.reverse()) {
-    const key = JSON.stringify(entry);
-    rows.set(key, before.get(key) ?? row(entry));
-  }
-  for (const [key, element] of before) if (!rows.has(key)) element.remove();
-  const list = byId("timeline");
-  [...rows.values()].forEach((element, index) => {
-    if (list.children[index] !== element) list.insertBefore(element, list.children[index] ?? null);
-  });
-
-  draw(
-    byId("drops"),
-    [robot?.status?.dropped_events ?? {}, robot?.repeats],
-    ([counts, repeats]) => {
-      const causes = Object.entries(counts).map(
-        ([cause, count]) => `${dropCause(cause)} ×${count}`,
-      );
-      return sentence(
-        `Dropped on the robot: ${causes.join(", ") || "none"}`,
-        repeats && `repeats ignored here: ${repeats}`,
-      );
-    },
-  );
+  const counts = Object.entries(robot?.status?.value.dropped_events ?? {});
+  const causes = counts.map(([cause, count]) => `${dropCause(cause)} ×${count}`).join(", ");
+  const notes = [
+    run && hasEarlier && "Earlier rows are in the saved file",
+    causes && !place.file && `Dropped on the robot since its bridge started: ${causes}`,
+    robot?.repeats > 0 && !place.file && `repeats ignored here: ${robot.repeats}`,
+  ];
+  draw(byId("drops"), notes, () => sentence(...notes));
 }

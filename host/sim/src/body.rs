@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Cause, Deed, Event, EventName, Failure, Home, Point, Simulator, TaskRef, TaskState,
+    happening::Faults,
     home::STATION_NAME,
     task::{Ending, Key},
 };
@@ -65,6 +66,12 @@ pub(crate) enum Phase {
 }
 
 impl Phase {
+    /// A blocked room can still be crossed and left by a robot that is in it. The corridor cannot.
+    fn is_barred(&self, from: Area, faults: &Faults) -> bool {
+        let Self::Leg { through, .. } = self else { return false };
+        faults.blocked.contains(through) && (*through != from || from == Area::Corridor)
+    }
+
     pub fn moves(&self) -> bool {
         matches!(self, Self::Leg { .. } | Self::Dock | Self::Turn { .. })
     }
@@ -195,9 +202,7 @@ impl Simulator {
                 return false;
             };
             self.end_phase(&done.phase);
-        } else if let Some(Phase::Leg { through, .. }) = job.plan.front()
-            && *through != self.body.area
-            && self.faults.blocked.contains(through)
+        } else if job.plan.front().is_some_and(|next| next.is_barred(self.body.area, &self.faults))
         {
             return self.block();
         } else if let Some(phase) = job.plan.pop_front() {
@@ -307,6 +312,12 @@ impl Simulator {
                 self.end_job(Ending::Failed(Failure::new("DOCKING_FAILED")), Cause::Failed);
             }
             _ => {}
+        }
+    }
+
+    pub(crate) fn halt_if_barred(&mut self) {
+        if self.body.current().is_some_and(|it| it.phase.is_barred(self.body.area, &self.faults)) {
+            self.block();
         }
     }
 

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Happening {
-    /// Closes the way into a room, or into the corridor.
+    /// Closes the way into a room, or every way through the corridor.
     BlockPath {
         room: String,
     },
@@ -28,6 +28,11 @@ pub enum Happening {
     },
     SetBattery {
         percent: u8,
+    },
+    /// The station does not charge.
+    ChargerFails {
+        #[serde(default = "yes")]
+        on: bool,
     },
     SetAir {
         room: String,
@@ -56,7 +61,7 @@ pub enum Happening {
         room: String,
         name: String,
     },
-    /// Someone picks the robot up and puts it down in a room.
+    /// Someone picks the robot up and puts it down in a room, or in the corridor.
     CarryTo {
         room: String,
     },
@@ -156,6 +161,7 @@ pub enum Happening {
 #[derive(Default)]
 pub(crate) struct Faults {
     pub blocked: BTreeSet<Area>,
+    pub charger_fails: bool,
     pub location_lost: bool,
     pub map_missing: bool,
     pub nobody_home: bool,
@@ -199,7 +205,10 @@ impl Simulator {
         use Happening::*;
 
         match happening {
-            BlockPath { room } => _ = self.faults.blocked.insert(self.area_called(&room)?),
+            BlockPath { room } => {
+                self.faults.blocked.insert(self.area_called(&room)?);
+                self.halt_if_barred();
+            }
             ClearPath { room: Some(room) } => {
                 _ = self.faults.blocked.remove(&self.area_called(&room)?)
             }
@@ -208,6 +217,10 @@ impl Simulator {
                 ensure!(percent <= 100, "percent: must be 0 to 100");
                 self.body.battery = percent.into();
                 self.battery_changed();
+            }
+            ChargerFails { on } => {
+                self.faults.charger_fails = on;
+                self.sample();
             }
             SetAir { room, pm25 } => {
                 let room = self.room_called(&room)?;
@@ -242,10 +255,13 @@ impl Simulator {
                 self.edit_home(|home| home.rooms[room].name = name)?;
             }
             CarryTo { room } => {
-                let room = self.room_called(&room)?;
+                let area = self.area_called(&room)?;
                 self.end_job(Ending::Cancelled, Cause::Displaced);
-                self.body.anchor = self.home.rooms[room].rect.centre();
-                (self.body.area, self.body.on_station) = (Area::Room(room), false);
+                self.body.anchor = match area {
+                    Area::Room(room) => self.home.rooms[room].rect.centre(),
+                    Area::Corridor => self.home.corridor.rect.centre(),
+                };
+                (self.body.area, self.body.on_station) = (area, false);
                 self.sample();
             }
             PressStop {} => self.press_stop(),

@@ -162,7 +162,7 @@ impl Simulator {
         let (now, wall) = (self.clock.now, self.clock.wall());
         let percent = self.battery_percent();
         let battery =
-            Battery { percent, low: percent <= LOW_PERCENT, charging: self.body.on_station };
+            Battery { percent, low: percent <= LOW_PERCENT, charging: self.is_charging() };
         self.sensors.battery.take(battery, now, wall);
 
         let rooms = &self.home.rooms;
@@ -173,6 +173,10 @@ impl Simulator {
         self.sensors.air.take(Air::with_dust(pm25.round() as u32), now, wall);
     }
 
+    fn is_charging(&self) -> bool {
+        self.body.on_station && !self.faults.charger_fails
+    }
+
     pub(crate) fn battery_percent(&self) -> u8 {
         self.body.battery.round() as u8
     }
@@ -180,7 +184,7 @@ impl Simulator {
     /// Charge and dust change in steps, by what the body is doing at the end of each period.
     pub(crate) fn pass_sample_period(&mut self) {
         let purifying = self.body.is_purifying();
-        let percent_per_minute = match (self.body.on_station, self.body.moving, purifying) {
+        let percent_per_minute = match (self.is_charging(), self.body.moving, purifying) {
             (true, ..) => 1.0,
             (_, true, _) => -0.5,
             (_, _, true) => -0.3,

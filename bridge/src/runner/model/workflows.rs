@@ -67,6 +67,12 @@ impl Workflows {
         self.listed().map(|workflow| workflow.head().id.clone()).collect()
     }
 
+    pub fn ids_left_running(&self) -> Vec<String> {
+        let finished = self.live.iter().filter(|workflow| workflow.is_closed());
+        let active = finished.filter(|workflow| super::left_running(workflow).next().is_some());
+        active.take(limits::WORKFLOWS).map(|workflow| workflow.head().id.clone()).collect()
+    }
+
     /// The mark lapses, so that one wrong timestamp cannot refuse every later plan.
     pub fn newest_body_command(&self, now: BootMs, window_ms: u64) -> Option<WallMs> {
         let command = self.body_command?;

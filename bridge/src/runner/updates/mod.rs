@@ -241,6 +241,7 @@ impl Listener {
                     to.env.catalog.dialect().read_queues(&reply),
                     to.workflows,
                     history,
+                    to.env,
                 );
             }
             Purpose::Context => self.context.take_reply(call, reply, to),

@@ -173,7 +173,7 @@ impl Answers {
             }
         }
         if !device.is_connected() {
-            self.send_status(Value::Null, all, history);
+            self.send_status(Value::Null, all, history, env);
         }
     }
 
@@ -237,13 +237,21 @@ impl Answers {
     }
 
     /// Answers every open `get_status`.
-    pub fn send_status(&mut self, queues: Value, all: &Workflows, history: &History) {
+    pub fn send_status(
+        &mut self,
+        queues: Value,
+        all: &Workflows,
+        history: &History,
+        env: &Environment,
+    ) {
         let queues = if json_len(&queues) <= QUEUES_BYTES { queues } else { Value::Null };
         for request_id in mem::take(&mut self.status_queries) {
             let mut report = StatusReport {
                 request_id,
                 queues: queues.clone(),
-                workflows: all.listed().map(report::status_with_steps).collect(),
+                workflows: all.listed().map(|it| report::status_with_deadline(it, env)).collect(),
+                left_running: all.ids_left_running(),
+                device_away: !env.device.is_connected(),
                 truncated: false,
                 dropped_events: history.drop_counts.clone(),
             };

@@ -12,6 +12,7 @@ use crate::contract::{
 use crate::events::{Subject, explain};
 use crate::runner::environment::Environment;
 use crate::runner::model::{Cause, Closing, Outcome, Reason, StepEvent, StepNews, Workflow};
+use crate::runner::rules::hold::{self, HoldTurn};
 use crate::runner::transitions::workflow::step_statuses;
 
 fn named(name: EventName) -> TaskEvent {
@@ -143,7 +144,18 @@ pub fn status(workflow: &Workflow) -> WorkflowStatus {
     } else {
         WorkflowState::Running
     };
-    WorkflowStatus { cloud_workflow_id: workflow.head().id.clone(), state, steps: Vec::new() }
+    let cloud_workflow_id = workflow.head().id.clone();
+    WorkflowStatus { cloud_workflow_id, state, steps: Vec::new(), decision_in_ms: None }
+}
+
+pub fn status_with_deadline(workflow: &Workflow, env: &Environment) -> WorkflowStatus {
+    let now = env.clock.now;
+    let decision_in_ms = match workflow.open().map(|it| hold::turn(workflow, it, &env.config, now))
+    {
+        Some(HoldTurn::AwaitsDecision { until }) => Some(until.since(now)),
+        _ => None,
+    };
+    WorkflowStatus { decision_in_ms, ..status_with_steps(workflow) }
 }
 
 pub fn status_with_steps(workflow: &Workflow) -> WorkflowStatus {

@@ -1,28 +1,29 @@
-//! The development cloud: `a1_cloud`'s goals behind a WebSocket server, with the record in memory.
+//! The development cloud: `a1_cloud`'s goals behind a WebSocket server, with a record.
 
+mod exchange;
 mod link;
 mod robot;
+mod server;
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use a1_bridge::Catalog;
 use a1_bridge::contract::{CloudMessage, Upstream};
-use axum::serve::ListenerExt;
-use tokio::net::{TcpListener, TcpSocket};
+use a1_cloud::{Incoming, Intent};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-pub use a1_cloud::{Decision, Goal, GoalState, GoalView, Intent, StepView};
-pub use robot::{Entry, Record, Robot};
+pub use exchange::Exchange;
+pub(crate) use exchange::digest;
+use link::Link;
+pub use robot::{Received, Robot};
+pub use server::Listening;
+pub(crate) use server::bind;
 
-use crate::access::Access;
 use crate::now_ms;
-
-/// A whole fleet may dial at once.
-const LISTEN_BACKLOG: u32 = 4096;
+use crate::record::{Note, Origin, Record, RunSummary};
 
 /// A message from a bridge.
 #[derive(Clone, Debug)]
@@ -32,14 +33,16 @@ pub struct Heard {
 }
 
 /// The cloud that bridges connect to. Clones share it.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Cloud(Arc<Mutex<Shared>>);
 
-#[derive(Default)]
 struct Shared {
+    record: Record,
+    catalog: Arc<Catalog>,
     devices: BTreeMap<String, Device>,
     subscribers: Vec<mpsc::UnboundedSender<Heard>>,
-    links_opened: u64,
+    /// Why the last message from a bridge could not be stored.
+    storage_error: Option<String>,
 }
 
 #[derive(Default)]
@@ -49,74 +52,22 @@ struct Device {
     refused_until: Option<Instant>,
 }
 
-/// Dropping it ends the connection.
-struct Link {
-    id: u64,
-    outgoing: mpsc::Sender<CloudMessage>,
-}
-
-impl Device {
-    fn close_link(&mut self) {
-        if self.link.take().is_some() {
-            self.robot.disconnected(now_ms());
-        }
-    }
-
-    /// Sends what the robot's record has ready. A bridge that does not read loses its link.
-    fn flush(&mut self) {
-        let ready = self.robot.take_outgoing();
-        let Some(link) = &self.link else { return };
-        if !ready.into_iter().all(|message| link.outgoing.try_send(message).is_ok()) {
-            self.close_link();
-        }
-    }
-}
-
-/// A cloud's listening socket. Dropping it closes the socket and every link.
-pub struct Listening {
-    address: SocketAddr,
-    cloud: Cloud,
-    _server: JoinSet<std::io::Result<()>>,
-}
-
-impl Listening {
-    /// With the real port, if 0 was asked for.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// What a bridge's `cloud.url` should be.
-    pub fn bridge_url(&self) -> String {
-        format!("ws://{}/bridge", self.address)
-    }
-}
-
-impl Drop for Listening {
-    fn drop(&mut self) {
-        self.cloud.lock().devices.values_mut().for_each(Device::close_link);
-    }
-}
-
 impl Cloud {
-    /// Accepts bridges at `ws://127.0.0.1:PORT/bridge`. Port 0 takes a free one.
-    pub async fn listen(&self, port: u16) -> std::io::Result<Listening> {
-        let listener = bind((Ipv4Addr::LOCALHOST, port).into())?;
-        self.serve(listener, &Access::Loopback, axum::Router::new())
+    pub fn in_memory(catalog: Arc<Catalog>) -> anyhow::Result<Self> {
+        Self::open(Record::in_memory()?, catalog)
     }
 
-    /// Serves `/bridge` beside `others`.
-    pub(crate) fn serve(
-        &self,
-        listener: TcpListener,
-        access: &Access,
-        others: axum::Router,
-    ) -> std::io::Result<Listening> {
-        let address = listener.local_addr()?;
-        let routes = others.merge(access.guard(link::routes(self.clone())));
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let mut server = JoinSet::new();
-        server.spawn(axum::serve(listener, routes).into_future());
-        Ok(Listening { address, cloud: self.clone(), _server: server })
+    /// Goes on from where `record` ends.
+    pub fn open(record: Record, catalog: Arc<Catalog>) -> anyhow::Result<Self> {
+        let robots = record.robots()?.into_iter();
+        let devices =
+            robots.map(|(id, robot)| (id, Device { robot, ..Device::default() })).collect();
+        let mut shared =
+            Shared { record, catalog, devices, subscribers: Vec::new(), storage_error: None };
+        for id in shared.devices.keys().cloned().collect::<Vec<_>>() {
+            shared.exchange(&id, |it| it.note(Note::ConsoleRestarted))?;
+        }
+        Ok(Self(Arc::new(Mutex::new(shared))))
     }
 
     /// Everything that bridges send from now on, less repeats. The cloud acknowledges by itself.
@@ -126,35 +77,100 @@ impl Cloud {
         receiver
     }
 
-    /// See [`Robot::send`]. The robot need not have connected yet.
-    pub fn send(&self, device_id: &str, message: CloudMessage) {
-        self.update(device_id, |robot| robot.send(message, Intent::default(), now_ms()));
+    /// Sends a command until it has its receipt. The robot need not have connected yet.
+    pub fn send(&self, id: &str, message: CloudMessage) -> anyhow::Result<()> {
+        use CloudMessage::{CancelWorkflow, PauseWorkflow};
+
+        let stop = matches!(message, CancelWorkflow(_) | PauseWorkflow(_)).then(|| message.clone());
+        let outcome =
+            self.exchange(id, |it| it.send(message, Intent::default(), Origin::Elsewhere));
+        match stop {
+            Some(stop) => outcome.map_err(|error| self.send_unrecorded(id, stop, error)),
+            None => outcome,
+        }
     }
 
-    /// Reads a robot's record, if it has one.
-    pub fn read<T>(&self, device_id: &str, read: impl FnOnce(&Robot) -> T) -> Option<T> {
-        self.lock().devices.get(device_id).map(|device| read(&device.robot))
+    /// See [`Exchange::stop`].
+    pub fn stop(&self, id: &str) -> anyhow::Result<String> {
+        self.exchange(id, |it| it.stop()).map_err(|error| {
+            self.send_unrecorded(id, exchange::safety_stops(&format!("stop_{:x}", now_ms())), error)
+        })
     }
 
-    /// Reads every robot's record, in the order of their ids.
-    pub fn read_all<T>(&self, mut read: impl FnMut(&str, &Robot) -> T) -> Vec<T> {
-        self.lock().devices.iter().map(|(id, device)| read(id, &device.robot)).collect()
+    /// Changes a robot's record, and then sends what that has made ready.
+    pub fn exchange<T>(
+        &self,
+        id: &str,
+        change: impl FnOnce(&mut Exchange<'_>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        self.lock().exchange(id, change)
     }
 
-    /// Changes a robot's record, and sends what that makes ready.
-    pub fn update<T>(&self, device_id: &str, change: impl FnOnce(&mut Robot) -> T) -> T {
-        let mut shared = self.lock();
-        let device = shared.devices.entry(device_id.to_owned()).or_default();
-        let outcome = change(&mut device.robot);
-        device.flush();
-        outcome
+    pub fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
+        read(&self.lock().record)
+    }
+
+    pub fn knows(&self, id: &str) -> bool {
+        self.lock().devices.contains_key(id)
+    }
+
+    /// Reads each robot with its live runs, in the order of their ids.
+    pub fn read_robots<T>(
+        &self,
+        read: impl Fn(&str, &Robot, Vec<RunSummary>) -> T,
+    ) -> anyhow::Result<Vec<T>> {
+        let Shared { record, devices, .. } = &*self.lock();
+        let read = |(id, Device { robot, .. }): (&String, &Device)| {
+            Ok(read(id, robot, exchange::live_runs(record, id, robot)?))
+        };
+        devices.iter().map(read).collect()
+    }
+
+    pub fn storage_error(&self) -> Option<String> {
+        self.lock().storage_error.clone()
     }
 
     /// Cuts a robot's link, and turns it away for a while.
-    pub fn drop_link(&self, device_id: &str, outage: Duration) {
-        if let Some(device) = self.lock().devices.get_mut(device_id) {
+    pub fn drop_link(&self, id: &str, outage: Duration) {
+        let mut shared = self.lock();
+        if let Some(device) = shared.devices.get_mut(id) {
             device.refused_until = Some(Instant::now() + outage);
-            device.close_link();
+            shared.close_link(id);
+        }
+    }
+
+    /// A full disk must not keep a stop from the robot.
+    fn send_unrecorded(&self, id: &str, stop: CloudMessage, error: anyhow::Error) -> anyhow::Error {
+        let shared = self.lock();
+        match shared.devices.get(id).and_then(|device| device.link.as_ref()) {
+            Some(link) if link.send(&stop) => {
+                error.context("the stop was sent once, and not recorded")
+            }
+            _ => error.context("the stop was NOT sent"),
+        }
+    }
+
+    fn hear(&self, id: &str, text: &str) {
+        let message = match Incoming::parse(text) {
+            Ok(message) => message,
+            Err(error) => return log::warn!("{id:?} sent an unreadable message: {error}"),
+        };
+        let mut shared = self.lock();
+        let outcome = shared.exchange(id, |it| it.hear(&message));
+        // Only these are always written. The bridge sends them again.
+        if outcome.is_err() || message.fingerprint().is_some() {
+            shared.storage_error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        }
+        if let (Ok(true), Incoming::Known(message)) = (outcome, message) {
+            let heard = Heard { device_id: id.to_owned(), message };
+            shared.subscribers.retain(|subscriber| subscriber.send(heard.clone()).is_ok());
+        }
+    }
+
+    fn close_links(&self) {
+        let mut shared = self.lock();
+        for id in shared.devices.keys().cloned().collect::<Vec<_>>() {
+            shared.close_link(&id);
         }
     }
 
@@ -163,9 +179,38 @@ impl Cloud {
     }
 }
 
-pub(crate) fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(LISTEN_BACKLOG)
+impl Shared {
+    fn exchange<T>(
+        &mut self,
+        id: &str,
+        change: impl FnOnce(&mut Exchange<'_>) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let Device { robot, link, .. } = self.devices.entry(id.to_owned()).or_default();
+        let (record, catalog) = (&self.record, &self.catalog);
+        let mut exchange =
+            Exchange { id, robot, record, catalog, now_ms: now_ms(), outgoing: Vec::new() };
+        let outcome = record.atomically(|| change(&mut exchange))?;
+        // A bridge that does not read loses its link.
+        if link.as_ref().is_some_and(|link| !exchange.outgoing.iter().all(|it| link.send(it))) {
+            self.close_link(id);
+        }
+        Ok(outcome)
+    }
+
+    /// For a change that nobody waits for.
+    fn exchange_or_warn(
+        &mut self,
+        id: &str,
+        change: impl FnOnce(&mut Exchange<'_>) -> anyhow::Result<()>,
+    ) {
+        if let Err(error) = self.exchange(id, change) {
+            self.storage_error = Some(format!("{error:#}"));
+        }
+    }
+
+    fn close_link(&mut self, id: &str) {
+        if self.devices.get_mut(id).and_then(|device| device.link.take()).is_some() {
+            self.exchange_or_warn(id, |it| it.disconnected());
+        }
+    }
 }

@@ -1,44 +1,9 @@
+// Plans, decisions and controls, on the console's own robot.
+
 import assert from "node:assert/strict";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { get } from "node:http";
-import { spawnSync } from "node:child_process";
-import { tmpdir } from "node:os";
 import { test } from "node:test";
 
-import { open, start } from "./harness.js";
-
-const move = (id, position, ...after) => ({
-  cloud_step_id: id,
-  capability: "move",
-  params: { position },
-  depends_on: after,
-});
-
-// Cleaning that outlasts any test, so that nothing races against its end.
-const LONG_PLAN = [
-  {
-    cloud_step_id: "clean",
-    capability: "clean",
-    params: { position: "거실", cleanMinTimeMs: 14_400_000 },
-  },
-  move("leave", "안방", "clean"),
-];
-
-async function ready(t, speed) {
-  const app = await open(t, "--speed", `${speed}`);
-  await app.see("#link", "connected");
-  await app.see("#verdict", "As a new workflow: passes admission");
-  return app;
-}
-
-async function cleaning(t, speaker) {
-  const app = await ready(t, 20);
-  if (speaker) await app.page.selectOption("#speaker", speaker);
-  await app.write(LONG_PLAN);
-  await app.click("Send");
-  await app.see("#doing", "Purifying 거실");
-  return app;
-}
+import { LONG_PLAN, cleaning, move, ready } from "./harness.js";
 
 test("walkthrough 2 runs to its end, started from the keyboard", async (t) => {
   const { page, see, goalIs, shoot } = await ready(t, 100);
@@ -61,10 +26,10 @@ test("walkthrough 2 runs to its end, started from the keyboard", async (t) => {
 });
 
 test("a blocked path opens a decision, and a replan ends it", async (t) => {
-  const { see, click, goalIs, stepIs, write, shoot } = await ready(t, 100);
+  const { see, click, send, goalIs, stepIs, write, shoot } = await ready(t, 100);
   await click("Block the path");
-  await see("#floor .blocked", "안방");
-  await click("Send");
+  await see("#floor .label.blocked", "안방");
+  await send();
   await stepIs("step_3", "blocked");
   await see(".card .spoken", /안방.*막/);
   await see(".card", /Failure codePATH_BLOCKED.*Failed stepstep_3.*Next action[A-Z_]+/);
@@ -83,9 +48,9 @@ test("a blocked path opens a decision, and a replan ends it", async (t) => {
 });
 
 test("going home does not achieve the goal, and a retry does", async (t) => {
-  const { see, click, goalIs, stepIs, shoot } = await ready(t, 100);
+  const { see, click, send, goalIs, stepIs, shoot } = await ready(t, 100);
   await click("Block the path");
-  await click("Send");
+  await send();
   await stepIs("step_3", "blocked");
   await click("Return to the station");
   await see(".card", /not achieved.*proves step_3 \(physical\)/);
@@ -94,7 +59,7 @@ test("going home does not achieve the goal, and a retry does", async (t) => {
   await click("Give up");
   await goalIs("cancelled");
 
-  await click("Send");
+  await send();
   await click("Try again");
   await see('[data-step="step_3"]', /try 2.*blocked/);
   await click("Block the path");
@@ -103,10 +68,10 @@ test("going home does not achieve the goal, and a retry does", async (t) => {
 });
 
 test("an effect that names no step is flagged, and Cancel closes its goal", async (t) => {
-  const { page, see, click, goalIs, write } = await ready(t, 100);
+  const { page, see, click, send, goalIs, write } = await ready(t, 100);
   await write({ desired_effects: [{ step: "og" }], device_task_requests: [move("go", "거실")] });
   await see("#verdict", 'desired_effects[0].step: "og" names no step');
-  await click("Send");
+  await send();
   await see(".card", "nothing proves og");
   await click("Cancel");
   await goalIs("cancelled");
@@ -114,10 +79,10 @@ test("an effect that names no step is flagged, and Cancel closes its goal", asyn
 });
 
 test("trying again spends the replan budget, and then the goal fails", async (t) => {
-  const { page, see, click, goalIs, write, shoot } = await ready(t, 100);
+  const { page, see, click, send, goalIs, write, shoot } = await ready(t, 100);
   await click("Block the path");
   await write([move("go", "주방"), move("on", "안방", "go")]);
-  await click("Send");
+  await send();
   for (const used of [0, 1, 2]) {
     await see("#proof", `Replans ${used} of 3`);
     await page.getByRole("button", { name: "Try again" }).press("Enter");
@@ -131,9 +96,9 @@ test("trying again spends the replan budget, and then the goal fails", async (t)
 });
 
 test("Extend takes results alone, and the verdict follows the speaker", async (t) => {
-  const { page, see, click, goalIs, stepIs, write } = await ready(t, 100);
+  const { page, see, click, send, goalIs, stepIs, write } = await ready(t, 100);
   await write([{ cloud_step_id: "ask", task_type: "cloud_step" }, move("go", "거실", "ask")]);
-  await click("Send");
+  await send();
   await stepIs("ask", "running");
   await page.selectOption("#speaker", "Unknown voice, not allowed");
   await see("#verdict", "SPEAKER_NOT_AUTHORIZED");
@@ -161,13 +126,13 @@ test("pause, resume and cancel reach the robot", async (t) => {
 });
 
 test("an admission error shows at its step as it is typed", async (t) => {
-  const { page, see, click, goalIs, stepIs, write, shoot } = await ready(t, 10);
+  const { page, see, send, goalIs, stepIs, write, shoot } = await ready(t, 10);
   await write([move("first", "거실"), move("second", "옥상", "first")]);
   await see("#verdict", /position_not_found.*second/);
   await stepIs("second", "rejected");
   const marked = (await page.locator("#backdrop .faulty").allTextContents()).join("");
   assert.deepEqual(JSON.parse(marked), move("second", "옥상", "first"));
-  await click("Send");
+  await send();
   await goalIs("rejected");
   await see(".card .spoken", "옥상");
   await shoot("rejected");
@@ -176,17 +141,17 @@ test("an admission error shows at its step as it is typed", async (t) => {
 });
 
 test("markup in a room's name and in a plan stays text", async (t) => {
-  const { page, see, click, goalIs, write, happen, shoot } = await ready(t, 100);
+  const { page, see, click, send, goalIs, write, happen, shoot } = await ready(t, 100);
   const markup = "<img src=x onerror=alert(1)>";
   await happen({ do: "rename_room", room: "안방", name: markup });
   await happen({ do: "block_path", room: markup });
-  await see("#floor text", markup);
+  await see("#floor b", markup);
   await write({
     utterance: markup,
     device_task_requests: [{ ...move(markup, markup), purpose: markup }],
   });
   await see("#verdict", "passes admission, 1 step");
-  await click("Send");
+  await send();
   for (const place of ["#goal", ".step", ".card", "#timeline"]) await see(place, markup);
   await shoot("markup");
   await click("Block the path");
@@ -196,17 +161,17 @@ test("markup in a room's name and in a plan stays text", async (t) => {
 });
 
 test("every example passes admission, and a cancel can compensate", async (t) => {
-  const { page, see, click, goalIs, stepIs, shoot } = await ready(t, 20);
-  const examples = await (await page.request.get(`${page.url()}api/examples`)).json();
+  const { page, api, see, click, send, goalIs, stepIs, shoot } = await ready(t, 20);
+  const examples = await api("examples");
   for (const [name, text] of Object.entries(examples)) {
     await page.selectOption("#example", name);
     await see("#goal", JSON.parse(text).utterance);
-    await see("#verdict", "As a new workflow: passes admission");
+    await see("#verdict", "Send: passes admission");
     await shoot(name);
   }
   await click("Block the path");
   await page.selectOption("#example", "walkthrough-5");
-  await click("Send");
+  await send();
   await stepIs("step_1", "completed");
   await click("Cancel and compensate");
   await goalIs("cancelled");
@@ -216,9 +181,9 @@ test("every example passes admission, and a cancel can compensate", async (t) =>
 });
 
 test("a completed workflow can be extended, and cancelled while its cleaning runs", async (t) => {
-  const { see, click, goalIs, stepIs, write } = await ready(t, 20);
+  const { see, click, send, goalIs, stepIs, write } = await ready(t, 20);
   await write([move("go", "거실")]);
-  await click("Send");
+  await send();
   await goalIs("completed");
   await write([LONG_PLAN[0]]);
   await click("Extend");
@@ -250,7 +215,7 @@ test("a workflow outlives its link and its bridge, and the stop button ends it",
   await click("Drain the battery");
   await see("#timeline", "LOW_BATTERY");
   await click("Carry on");
-  await click("Press stop");
+  await click("Press its stop button");
   await goalIs("cancelled");
   await see(".card", "Stopped on the robot");
 });
@@ -263,47 +228,4 @@ test("a restarted DeviceAgent leaves the outcome unknown", async (t) => {
   await see(".card", "The goal is not achieved");
   await goalIs("waiting user");
   await see("#doing", "On the station");
-});
-
-test("with a token and no simulator, it serves a bridge from elsewhere", async (t) => {
-  const directory = await mkdtemp(`${tmpdir()}/a1-`);
-  t.after(() => rm(directory, { recursive: true }));
-  const token = `${directory}/token`;
-  await writeFile(token, "\ufeffsecret\r\n");
-  const { page, url, see, click, goalIs, shoot } = await open(t, "--no-sim", "--token-file", token);
-  await see("#notice", "#token=");
-  await page.goto(`${url}/#token=secret`);
-  await see("#robot-kind", "Waiting for a bridge");
-
-  const cloud = `${url.replace("http", "ws")}/bridge`;
-  const fleet = ["sim", "--fleet", "1", "--cloud", cloud, "--token-file", token, "--speed", "200"];
-  const { stop } = await start(t, ...fleet);
-  await see("#floor", "작은방");
-  await click("Send");
-  await goalIs("completed");
-  await see("#drops", "not on the allowlist");
-  assert.ok(await page.locator("#press-stop").isDisabled());
-  await shoot("remote");
-
-  await stop();
-  await see('.past [data-source="battery"]', /\d sLast known/i);
-  await see("#queues-note", "last known");
-  await click("Send");
-  await see("#timeline .queued", "step_1");
-  await shoot("offline");
-});
-
-test("it refuses a foreign Host or Origin, and other addresses without a token", async (t) => {
-  const { url } = await open(t, "--no-sim");
-  const status = (path, headers) =>
-    new Promise((resolve) => get(url + path, { headers }, (it) => resolve(it.resume().statusCode)));
-  for (const path of ["/", "/api/state"]) {
-    assert.equal(await status(path, {}), 200);
-    assert.equal(await status(path, { host: "site.example" }), 403);
-    assert.equal(await status(path, { origin: "https://site.example" }), 403);
-  }
-  const args = ["console", "--no-sim", "--listen", "0.0.0.0:0"];
-  const refused = spawnSync(process.env.A1_BRIDGE, args, { encoding: "utf8", timeout: 30_000 });
-  assert.match(refused.stderr, /needs --token-file/);
-  assert.notEqual(refused.status, 0);
 });

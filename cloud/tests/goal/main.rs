@@ -1,3 +1,5 @@
+mod remainder;
+
 use a1_bridge::Catalog;
 use a1_bridge::contract::{CloudMessage, StepState};
 use a1_cloud::{
