@@ -47,20 +47,22 @@ pub mod settings;
 pub mod store;
 mod time;
 mod transport;
+pub mod voice;
 
 pub use a1_contract as contract;
 pub use admission::{
     Amendment, Deed, EarlierStep, Mode, ParsedToken, Preview, PreviewStep, ignored_fields,
-    owner_of, parse_token, plan_message, preview, preview_amendment,
+    owner_of, parse_token, plan_message, preview, preview_amendment, safety_stops_in,
 };
 pub use catalog::Catalog;
 pub use context::Room;
 pub use device::{Call, DeviceConnection, TaskManager};
 pub use dialect::{DeviceMessage, WireCall, Wording};
 pub use driver::{Bridge, Handle, Health, Observer, Platform, StartError, Status, Summary};
-pub use events::explain_rejection;
+pub use events::{explain_rejection, sentence};
 pub use files::{FILE_BYTES, read_text_file};
 pub use probe::{
     CallSupport, Finding, ProbeError, ProbeReport, Trial, Verdict, probe, probe_actively,
 };
 pub use settings::{Endpoint, Settings, SettingsError};
+pub use voice::{TurnOutcome, TurnStatus, Utterance};

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::intent::Intent;
 use crate::step::Step;
+use crate::supervisor::Spoken;
 
 /// Motion that waited longer than this for its robot would come as a surprise.
 const LIFETIME_MS: u64 = 120_000;
@@ -19,11 +20,13 @@ const LONGEST_REPEAT_MS: u64 = 300_000;
 /// Something to tell a robot about one workflow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
-    workflow_id: String,
+    pub(crate) workflow_id: String,
     pub(crate) message: CloudMessage,
     pub(crate) intent: Intent,
     /// For each of a plan's steps.
-    deeds: Vec<Vec<Deed>>,
+    pub(crate) deeds: Vec<Vec<Deed>>,
+    /// Set for a planner's plan.
+    pub(crate) spoken: Option<Spoken>,
 }
 
 /// A query, an acknowledgement, or a plan that names no workflow.
@@ -53,25 +56,29 @@ impl Command {
             CancelWorkflow(it) | PauseWorkflow(it) | ResumeWorkflow(it) | SpeakerUpdate(it) => {
                 (Some(it.cloud_workflow_id.as_str()), &[][..])
             }
-            GetContext(_) | GetStatus(_) | Ack(_) => (None, &[][..]),
+            GetContext(_) | GetStatus(_) | Ack(_) | Reply(_) => (None, &[][..]),
         };
         let workflow_id = workflow_id.ok_or(NotACommand)?.to_owned();
         let deeds = steps.iter().map(|step| Deed::of_step(step, catalog, rooms)).collect();
-        Ok(Self { workflow_id, message, intent, deeds })
+        Ok(Self { workflow_id, message, intent, deeds, spoken: None })
     }
 
     pub(crate) fn cancel(workflow_id: &str) -> Self {
         let workflow_id = workflow_id.to_owned();
         let control = Control { cloud_workflow_id: workflow_id.clone(), ..Control::default() };
         let message = CloudMessage::CancelWorkflow(control);
-        Self { workflow_id, message, intent: Intent::default(), deeds: Vec::new() }
+        Self { workflow_id, message, intent: Intent::default(), deeds: Vec::new(), spoken: None }
     }
 
     pub fn workflow_id(&self) -> &str {
         &self.workflow_id
     }
 
-    pub(crate) fn plan(&self) -> Option<&Plan> {
+    pub fn utterance(&self) -> Option<&str> {
+        self.intent.utterance.as_deref()
+    }
+
+    pub fn plan(&self) -> Option<&Plan> {
         match &self.message {
             CloudMessage::DeviceTaskRequests(plan) => Some(plan),
             _ => None,
@@ -134,7 +141,7 @@ impl Command {
             CancelWorkflow(it) | PauseWorkflow(it) | ResumeWorkflow(it) | SpeakerUpdate(it) => {
                 (&mut it.request_id, &mut it.issued_at_ms)
             }
-            GetContext(_) | GetStatus(_) | Ack(_) => return unique,
+            GetContext(_) | GetStatus(_) | Ack(_) | Reply(_) => return unique,
         };
         issued.get_or_insert(issued_at_ms);
         request_id.get_or_insert(format!("r{unique}")).clone()
@@ -150,6 +157,8 @@ pub(crate) struct Unanswered {
     pub answers_decision: bool,
     issued_at_ms: u64,
     due_at_ms: u64,
+    /// If it went in a reply: no repeat may overtake that before this time.
+    in_reply_until_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -181,8 +190,23 @@ impl Commands {
             answers_decision,
             issued_at_ms,
             due_at_ms: 0,
+            in_reply_until_ms: None,
         });
         request_id
+    }
+
+    /// Gives the command that was issued last, for a reply. If the reply is lost, nobody expects the
+    /// robot to move any more, so repeats of a plan have expired: they only ask whether it arrived.
+    pub fn hand_to_reply(&mut self, now_ms: u64) -> Option<CloudMessage> {
+        let newest = self.unanswered.last_mut()?;
+        newest.due_at_ms = now_ms + FIRST_REPEAT_MS;
+        newest.in_reply_until_ms = Some(newest.due_at_ms);
+        let CloudMessage::DeviceTaskRequests(plan) = &mut newest.command.message else {
+            return Some(newest.command.message.clone());
+        };
+        let first = Plan { expires_at_ms: Some(now_ms + LIFETIME_MS), ..Plan::clone(plan) };
+        plan.expires_at_ms = Some(0);
+        Some(CloudMessage::DeviceTaskRequests(Box::new(first)))
     }
 
     pub fn has_issued(&self) -> bool {
@@ -207,7 +231,7 @@ impl Commands {
     }
 
     pub fn make_due(&mut self) {
-        self.unanswered.iter_mut().for_each(|it| it.due_at_ms = 0);
+        self.unanswered.iter_mut().for_each(|it| it.due_at_ms = it.in_reply_until_ms.unwrap_or(0));
     }
 
     pub fn due_at_ms(&self) -> Option<u64> {
@@ -226,7 +250,7 @@ impl Commands {
         // A plan tells the robot when it expires; a resume has no field for that.
         self.unanswered.retain(|it| {
             let is_resume = matches!(it.command.message, CloudMessage::ResumeWorkflow(_));
-            !is_resume || now_ms < it.issued_at_ms + LIFETIME_MS
+            !is_resume || now_ms < it.in_reply_until_ms.unwrap_or(it.issued_at_ms + LIFETIME_MS)
         });
         let mut due = Vec::new();
         for at in self.sendable() {

@@ -8,22 +8,23 @@ use std::mem::take;
 
 use a1_bridge::contract::{
     CloudMessage, DeviceSignal, EventName, Hello, Query, ReasonCode, Receipt, ReceiptStatus,
-    Signal, StepRequest, StepState, TaskEvent, Upstream, WorkflowState, WorkflowStatus,
+    StepRequest, StepState, TaskEvent, Upstream, WorkflowState, WorkflowStatus,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::commands::{Command, Commands, Unanswered};
 use crate::intent::{Change, Wish};
+use crate::jobs::Standing;
 use crate::order::{GAP_WAIT_MS, Order};
+use crate::signals::{self, Signals};
 use crate::step::Step;
 use crate::steps::Steps;
-use crate::supervised::{FINISHED, Job, Work};
+use crate::supervisor::Spoken;
 use crate::{Decision, GoalState, GoalView, Incoming, remainder};
 
 /// How many decisions of one goal may be answered with a replan.
 pub const REPLAN_BUDGET: u32 = 3;
-const KEPT_SIGNALS: usize = 16;
 
 /// Whether the robot still knows the workflow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,9 +59,10 @@ pub struct Goal {
     /// The latest event that names no step.
     own_event: Option<TaskEvent>,
     decided_through_seq: u64,
-    signal: Option<Signal>,
-    /// Newest first.
-    signal_fingerprints: Vec<String>,
+    signals: Signals,
+    /// Set once a planner's plan is accepted. The Supervisor then looks after it.
+    spoken: Option<Spoken>,
+    planner_calls: u32,
     replans_used: u32,
     /// Those that were refused, or that brought something new.
     plans_answered: u32,
@@ -85,16 +87,31 @@ impl Goal {
         self.commands.issue(command, self.order.highest(), answers_decision, now_ms)
     }
 
+    /// For a command that goes in a `reply`. Gives it as the reply should hold it.
+    pub fn send_in_reply(
+        &mut self,
+        command: Command,
+        asked_at_ms: u64,
+        now_ms: u64,
+    ) -> Option<CloudMessage> {
+        self.send(command, asked_at_ms);
+        self.commands.hand_to_reply(now_ms)
+    }
+
+    pub fn note_planner_calls(&mut self, calls: u32) {
+        self.planner_calls += calls;
+    }
+
     /// False for a repeat, and for a receipt to none of its commands.
     pub fn hear(&mut self, message: &Incoming, now_ms: u64) -> bool {
         let mut is_news = true;
         match message {
             Incoming::Known(Upstream::Receipt(receipt)) => is_news = self.receipt(receipt),
             Incoming::Known(Upstream::TaskEvent(event)) => is_news = self.event(event, now_ms),
-            Incoming::Known(Upstream::DeviceSignal(signal)) => is_news = self.signal(signal),
+            Incoming::Known(Upstream::DeviceSignal(signal)) => is_news = self.hear_signal(signal),
             Incoming::Known(Upstream::Hello(hello)) => self.hello(hello),
             Incoming::Known(Upstream::Status(status)) => self.status(&status.workflows),
-            Incoming::Known(Upstream::DeviceContext(_)) => {}
+            Incoming::Known(Upstream::DeviceContext(_) | Upstream::Turn(_)) => {}
             Incoming::Unknown(fields) => {
                 let numbered = fields["seq"].as_u64().zip(message.fingerprint());
                 is_news = numbered.is_some_and(|(seq, it)| self.place(seq, it, now_ms).is_some());
@@ -169,7 +186,7 @@ impl Goal {
 
     /// A held workflow stays held, so its decision cannot be dismissed.
     pub fn dismiss_decision(&mut self) {
-        self.signal = None;
+        self.signals.close();
         if self.end().is_some() {
             self.decided_through_seq = self.order.highest();
         }
@@ -201,7 +218,7 @@ impl Goal {
     }
 
     pub fn decision(&self) -> Option<Decision> {
-        let signal = self.signal.filter(|_| self.end().is_none()).map(Decision::Signal);
+        let signal = self.signal().map(|it| Decision::Signal(it.signal));
         let event = self.hold().map(|event| Decision::Event(Box::new(event.clone())));
         event.or(signal).filter(|_| self.replans_used < REPLAN_BUDGET)
     }
@@ -221,6 +238,7 @@ impl Goal {
             gave_up_on: self.gave_up_on.as_ref().or_else(|| self.timed_out_on()).cloned(),
             replans_used: self.replans_used,
             replan_budget: REPLAN_BUDGET,
+            planner_calls: self.planner_calls,
             end: end.cloned(),
             rejection: self.rejection.clone(),
             events: self.events,
@@ -229,38 +247,38 @@ impl Goal {
         }
     }
 
+    /// What the user's code is owed turns on these too.
+    pub(crate) fn standing(&self) -> Standing {
+        let is_superseded = self.commands.iter().any(Command::is_cancel)
+            || self.commands.plans().any(|it| it.replan);
+        Standing {
+            is_superseded,
+            is_cancelled: self.cancelled,
+            plans_answered: self.plans_answered,
+        }
+    }
+
+    /// Whether a planner's plan is in it.
+    pub fn is_spoken(&self) -> bool {
+        self.spoken.is_some()
+    }
+
+    pub(crate) fn spoken(&self) -> Option<&Spoken> {
+        self.spoken.as_ref()
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter()
+    }
+
+    /// The one that is still open.
+    pub(crate) fn signal(&self) -> Option<&DeviceSignal> {
+        self.signals.open().filter(|_| self.end().is_none())
+    }
+
     /// No event is awaited, and every command has its receipt.
     pub(crate) fn is_settled(&self) -> bool {
         self.order.waits_until_ms().is_none() && self.commands.is_empty()
-    }
-
-    /// The calls that the user's code is owed.
-    pub(crate) fn jobs(&self) -> Vec<Job> {
-        if self.commands.iter().any(Command::is_cancel) || self.commands.plans().any(|it| it.replan)
-        {
-            return Vec::new();
-        }
-        // A hold comes back after a refused replan, and is then a new question.
-        let decision = self.decision().filter(|_| !self.cancelled).map(|decision| {
-            let key = match &decision {
-                Decision::Event(event) => format!("event {} {}", event.seq, self.replans_used),
-                Decision::Signal(_) => format!("signal {:?}", self.signal_fingerprints.first()),
-            };
-            Job { key, work: Work::Decision(decision) }
-        });
-        let finished = (self.is_settled() && self.is_over()).then(|| {
-            let (state, plans) = (self.state(), self.plans_answered);
-            let key = format!("{FINISHED} {state:?} {plans}");
-            Job { key, work: Work::Finished }
-        });
-        let cloud_steps = self.steps.iter().filter_map(|step| {
-            let is_awaited = step.deeds.iter().any(|deed| deed.is_cloud_step())
-                && step.state(self.end()) == StepState::Running;
-            let request = step.request.as_ref().filter(|_| is_awaited && !self.cancelled)?;
-            let key = format!("step {} {:?}", step.id, step.plan_id);
-            Some(Job { key, work: Work::CloudStep(Box::new(request.clone())) })
-        });
-        decision.into_iter().chain(cloud_steps).chain(finished).collect()
     }
 
     fn receipt(&mut self, receipt: &Receipt) -> bool {
@@ -301,7 +319,8 @@ impl Goal {
                 self.plans_answered += u32::from(is_news);
                 if is_news && plan.replan {
                     self.replans_used += u32::from(answers_decision);
-                    (self.decided_through_seq, self.signal) = (after_seq, None);
+                    self.decided_through_seq = after_seq;
+                    self.signals.close();
                 }
             }
             CloudMessage::CancelWorkflow(_) => self.cancelled = true,
@@ -323,11 +342,20 @@ impl Goal {
         (self.presence, self.planned) = (Presence::Known, true);
         let change = match plan.replan {
             false => Change::Extension,
+            // "Yes" to a second question is another wish than "yes" to the first.
+            true if command.spoken.is_some() && command.intent.utterance.is_some() => {
+                Change::NewWish
+            }
             true if self.wish.differs_from(&command.intent) => Change::NewWish,
             true => Change::Retry,
         };
         if change == Change::NewWish {
             self.steps.release_all();
+        }
+        if let Some(Spoken { speaker_policy, cloud_steps }) = command.spoken.clone() {
+            let spoken = self.spoken.get_or_insert_default();
+            spoken.speaker_policy = speaker_policy;
+            spoken.cloud_steps.extend(cloud_steps);
         }
         let steps = command.steps();
         let is_news = steps.is_empty() || !steps.iter().all(|step| self.steps.is_planned(step));
@@ -384,14 +412,10 @@ impl Goal {
         true
     }
 
-    fn signal(&mut self, signal: &DeviceSignal) -> bool {
-        if self.signal_fingerprints.contains(&signal.event_fingerprint) {
-            return false;
-        }
-        self.signal_fingerprints.truncate(KEPT_SIGNALS - 1);
-        self.signal_fingerprints.insert(0, signal.event_fingerprint.clone());
-        (self.presence, self.signal) = (Presence::Known, Some(signal.signal));
-        true
+    fn hear_signal(&mut self, signal: &DeviceSignal) -> bool {
+        self.presence = Presence::Known;
+        let matters = self.spoken.is_none() || signals::concerns(signal, &self.steps);
+        self.signals.hear(signal, matters)
     }
 
     fn hello(&mut self, hello: &Hello) {
@@ -469,7 +493,7 @@ impl Goal {
         self.end().map_or(is_cloud_only, |end| end.name == EventName::WorkflowCompleted)
     }
 
-    fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.is_finished() || self.state().is_final()
     }
 

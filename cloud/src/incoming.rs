@@ -1,6 +1,6 @@
 //! Reads what a bridge sends, and says whose it is.
 
-use a1_bridge::contract::{Ack, CloudMessage, Query, Signal, Upstream};
+use a1_bridge::contract::{Ack, CloudMessage, Query, Signal, SpokenTurn, Upstream};
 use serde_json::Value;
 
 /// A message from a bridge.
@@ -48,12 +48,19 @@ impl Incoming {
             Self::Known(Upstream::DeviceSignal(signal)) => {
                 return signal.cloud_workflow_ids.iter().map(String::as_str).collect();
             }
-            Self::Known(Upstream::DeviceContext(_)) => return Vec::new(),
+            Self::Known(Upstream::DeviceContext(_) | Upstream::Turn(_)) => return Vec::new(),
             Self::Unknown(message) => {
                 return message["cloud_workflow_id"].as_str().into_iter().collect();
             }
         };
         listed.iter().map(|workflow| workflow.cloud_workflow_id.as_str()).collect()
+    }
+
+    pub fn turn(&self) -> Option<&SpokenTurn> {
+        match self {
+            Self::Known(Upstream::Turn(turn)) => Some(turn),
+            _ => None,
+        }
     }
 
     pub fn is_hello(&self) -> bool {

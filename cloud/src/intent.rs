@@ -115,6 +115,7 @@ impl Wish {
         let steps: Vec<&Step> = steps.iter().filter(|step| !step.compensation).collect();
         let mut stood_in: Vec<(usize, usize)> = Vec::new();
         let mut effects = Vec::new();
+        let mut awaited: Vec<&[Deed]> = Vec::new();
         for (mut desired, at) in self.desired(&steps, end) {
             let Some(at) = at else {
                 effects.push(Effect { desired, deeds: Vec::new(), proven: false });
@@ -127,6 +128,14 @@ impl Wish {
                 continue;
             }
             desired.evidence = desired.evidence.or(least_evidence(step));
+            // A further try that is under way is the same wish, and not one more.
+            let tried = awaited.iter().position(|deeds| *deeds == step.deeds);
+            if let Some(tried) =
+                tried.filter(|_| step.dispensable && !proves(step, desired.evidence))
+            {
+                awaited.remove(tried);
+                continue;
+            }
             let mut stand_in = |deed: &Deed| {
                 let needed = desired.evidence.or(evidence_for(deed.method.as_deref()));
                 let later = (at + 1..steps.len()).filter(|it| proves(steps[*it], needed));
@@ -138,6 +147,7 @@ impl Wish {
             };
             let proven = proves(step, desired.evidence)
                 || (!step.deeds.is_empty() && step.deeds.iter().all(&mut stand_in));
+            awaited.extend((!proven && step.is_retired()).then_some(&step.deeds[..]));
             effects.push(Effect { desired, deeds: step.deeds.clone(), proven });
         }
         effects

@@ -3,26 +3,35 @@
 //!
 //! A [`Goal`] follows one workflow. Store it after each change; only then acknowledge the message,
 //! or send the commands. [`Supervised`] adds the calls to your planner, for handlers that run at
-//! once and may die. A [`Robot`] knows where to send.
+//! once and may die. A [`Robot`] knows where to send. A [`Deliberation`] answers a spoken turn.
 
 mod commands;
 mod goal;
 mod incoming;
 mod intent;
+mod jobs;
 mod order;
+mod preview;
 mod remainder;
 mod robot;
+mod signals;
 mod step;
 mod steps;
 mod supervised;
+mod supervisor;
 mod view;
 
 pub use commands::{Command, NotACommand};
 pub use goal::{Goal, REPLAN_BUDGET};
 pub use incoming::Incoming;
 pub use intent::{DesiredEffect, Effect, Intent};
+pub use jobs::{Job, Work};
 pub use order::GAP_WAIT_MS;
 pub use robot::{Robot, rooms_in};
 pub use step::StepView;
-pub use supervised::{Job, LEASE_MS, Supervised, Work};
+pub use supervised::{LEASE_MS, Supervised};
+pub use supervisor::{
+    CALL_BUDGET, Call, CloudStep, Conclusion, Deliberation, Experience, Next, Question, Rules,
+    Surroundings, Trace, Vocabulary, bare_answer, report,
+};
 pub use view::{Decision, GoalState, GoalView};

@@ -54,6 +54,10 @@ impl Robot {
                 self.rooms = rooms_in(&report.context).or(self.rooms.take());
                 self.context = Some(report.context.clone());
             }
+            Upstream::Turn(turn) if is_current => {
+                self.rooms = rooms_in(&turn.voice_context.device_context).or(self.rooms.take());
+                self.context = Some(turn.voice_context.device_context.clone());
+            }
             Upstream::DeviceSignal(signal) if !self.signals.contains(signal) => {
                 self.signals.truncate(KEPT_SIGNALS - 1);
                 self.signals.push_front(signal.clone());

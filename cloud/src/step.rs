@@ -137,24 +137,28 @@ fn state_after(event: EventName) -> StepState {
 }
 
 pub(crate) fn waits_for(request: &StepRequest) -> Vec<String> {
-    let named = [&request.after_step, &request.input_from, &request.step_completed];
+    let named = [&request.after_step, &request.input_from];
     let mut ids: Vec<&str> =
         request.depends_on.iter().chain(named.into_iter().flatten()).map(String::as_str).collect();
     let inputs = request.params.values().filter_map(|value| value["from"].as_str());
-    ids.extend(inputs.filter_map(step_of));
-    let mut conditions: Vec<&Condition> = request.condition.iter().collect();
-    while let Some(condition) = conditions.pop() {
-        ids.extend(condition.step_completed.as_deref());
-        ids.extend(condition.path.as_deref().and_then(|it| step_of(it.strip_prefix("steps.")?)));
-        conditions.extend(condition.all.iter().chain(&condition.any).flatten());
-        conditions.extend(condition.not.as_deref());
-    }
+    ids.extend(inputs.filter_map(|path| path.rsplit_once('.')).map(|(step, _)| step));
+    ids.extend(paths_read(request).into_iter().map(|(step, _)| step));
     ids.sort_unstable();
     ids.dedup();
     ids.into_iter().map(str::to_owned).collect()
 }
 
-/// The `STEP` of `STEP.FIELD`.
-fn step_of(path: &str) -> Option<&str> {
-    path.rsplit_once('.').map(|(step, _)| step)
+/// The steps that its condition reads, each with the field of the result, if it reads one.
+pub(crate) fn paths_read(request: &StepRequest) -> Vec<(&str, Option<&str>)> {
+    let mut read: Vec<_> = request.step_completed.iter().map(|id| (id.as_str(), None)).collect();
+    let mut conditions: Vec<&Condition> = request.condition.iter().collect();
+    while let Some(condition) = conditions.pop() {
+        read.extend(condition.step_completed.as_deref().map(|id| (id, None)));
+        let path =
+            condition.path.as_deref().and_then(|it| it.strip_prefix("steps.")?.rsplit_once('.'));
+        read.extend(path.map(|(id, field)| (id, Some(field))));
+        conditions.extend(condition.all.iter().chain(&condition.any).flatten());
+        conditions.extend(condition.not.as_deref());
+    }
+    read
 }

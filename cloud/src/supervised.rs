@@ -3,32 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use a1_bridge::contract::StepRequest;
 use serde::{Deserialize, Serialize};
 
-use crate::{Decision, Goal};
+use crate::Goal;
+use crate::jobs::{self, FINISHED, Job};
 
 /// Longer than a handler may run.
 pub const LEASE_MS: u64 = 35_000;
-
-/// A call to make.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Job {
-    /// Give it to [`Supervised::finish`].
-    pub key: String,
-    #[serde(flatten)]
-    pub work: Work,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "kind", content = "about", rename_all = "snake_case")]
-pub enum Work {
-    Decision(Decision),
-    /// The robot waits for this step's result.
-    CloudStep(Box<StepRequest>),
-    /// The goal has ended, or the workflow has ended without the evidence.
-    Finished,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,7 +31,7 @@ impl Supervised {
 
     /// Store the record before making the calls.
     pub fn claim(&mut self, now_ms: u64) -> Vec<Job> {
-        let mut jobs = self.goal.jobs();
+        let mut jobs = jobs::of(&self.goal);
         // While something is missing a job may be hidden, and come back.
         if self.goal.is_settled() {
             self.claims.retain(|key, _| jobs.iter().any(|job| job.key == *key));
@@ -63,15 +44,19 @@ impl Supervised {
 
     /// False if the call's answer must be dropped: another handler gave one, or events overtook it.
     pub fn finish(&mut self, key: &str) -> bool {
-        let is_open = self.goal.jobs().iter().any(|job| job.key == key);
         // A hidden job keeps its lease, so that it is asked again if it comes back.
-        let counts = is_open || key.starts_with(FINISHED);
+        let counts = self.is_open(key) || key.starts_with(FINISHED);
         counts && self.claims.insert(key.to_owned(), Claim::Done) != Some(Claim::Done)
+    }
+
+    /// Whether the call's question still stands.
+    pub fn is_open(&self, key: &str) -> bool {
+        jobs::of(&self.goal).iter().any(|job| job.key == key)
     }
 
     /// When a timer should next look at it.
     pub fn due_at_ms(&self) -> Option<u64> {
-        let jobs = self.goal.jobs();
+        let jobs = jobs::of(&self.goal);
         jobs.iter().filter_map(|job| self.due_at_ms_of(job)).chain(self.goal.due_at_ms()).min()
     }
 
@@ -83,5 +68,3 @@ impl Supervised {
         }
     }
 }
-
-pub(crate) const FINISHED: &str = "finished";

@@ -60,6 +60,8 @@ pub struct GoalView {
     pub gave_up_on: Option<TaskEvent>,
     pub replans_used: u32,
     pub replan_budget: u32,
+    /// What its holds and signals have cost, of [`CALL_BUDGET`](crate::CALL_BUDGET).
+    pub planner_calls: u32,
     /// The workflow's last event, once it is over.
     pub end: Option<TaskEvent>,
     /// The receipt of the last command, if that was rejected.

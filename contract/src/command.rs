@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, SpeakerPolicy, is_default};
+use super::{Plan, Reply, SpeakerPolicy, is_default};
 
 /// One text message from the cloud. `null` equals absent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub enum CloudMessage {
     GetStatus(Query),
     /// Names the events that the cloud has stored.
     Ack(Ack),
+    /// Answers a spoken turn, or speaks first.
+    Reply(Box<Reply>),
 }
 
 /// A command about an existing workflow.

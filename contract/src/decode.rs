@@ -170,6 +170,7 @@ fn typed(message: Value) -> Result<CloudMessage, Rejection> {
         "get_context" => query().map(CloudMessage::GetContext),
         "get_status" => query().map(CloudMessage::GetStatus),
         "ack" => fields(&message).map(CloudMessage::Ack),
+        "reply" => Err(invalid("type: a reply comes only on the link, and holds no other reply")),
         other => Err(invalid(format!("type: {other:?} is not a message that the cloud can send"))),
     }
 }

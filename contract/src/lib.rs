@@ -10,6 +10,7 @@ mod loose;
 mod plan;
 mod reason;
 mod spelling;
+mod turn;
 mod upstream;
 
 pub use command::{Ack, CloudMessage, Control, Query};
@@ -24,6 +25,7 @@ pub use plan::{
 };
 pub use reason::{FailureReason, ReasonCode, Rejection};
 pub use spelling::{edits, fold_name, milliseconds};
+pub use turn::{Reply, SpeakerContext, SpokenTurn, StepBrief, VoiceContext, WorkflowBrief};
 pub use upstream::{
     CapabilityOffer, ContextReport, DeviceSignal, DropReason, EventName, Evidence, Hello, Receipt,
     ReceiptStatus, Signal, StatusReport, StepState, StepStatus, TaskEvent, Upstream, WorkflowState,

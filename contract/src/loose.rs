@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::{check_id, edits, milliseconds};
 
@@ -40,11 +40,10 @@ impl LooseObject {
 
     /// The field with this name, or with the nearest misspelling of it. `null` equals absent.
     fn raw(&self, name: &str) -> Option<&RawValue> {
-        let most_edits = if name.len() < 8 { 1 } else { 2 };
         let fields = self.0.iter().filter(|(_, raw)| raw.get() != "null");
         let nearest =
             fields.map(|(given, raw)| (edits(given, name), raw)).min_by_key(|(edits, _)| *edits);
-        nearest.filter(|(edits, _)| *edits <= most_edits).map(|(_, raw)| &**raw)
+        nearest.filter(|(edits, _)| *edits <= most_edits(name)).map(|(_, raw)| &**raw)
     }
 
     /// Whether it has the field, whatever its value.
@@ -85,10 +84,40 @@ impl LooseObject {
 
     /// The objects in a list, or the one object that stands in place of the list.
     pub fn objects(&self, name: &str) -> Vec<Self> {
+        self.items(name).into_iter().filter_map(Self::parse).collect()
+    }
+
+    /// The same for any values, as JSON.
+    pub fn items(&self, name: &str) -> Vec<&str> {
         let Some(raw) = self.raw(name) else { return Vec::new() };
         let items: Vec<&RawValue> = serde_json::from_str(raw.get()).unwrap_or_else(|_| vec![raw]);
-        items.into_iter().filter_map(|item| Self::parse(item.get())).collect()
+        items.into_iter().map(RawValue::get).collect()
     }
+
+    /// The field as JSON, whatever its size.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.raw(name).map(RawValue::get)
+    }
+
+    /// Takes the field out, in each of the spellings that it would be read in.
+    pub fn remove(&mut self, name: &str) {
+        self.0.retain(|given, _| edits(given, name) > most_edits(name));
+    }
+
+    /// Sets the field with exactly this name.
+    pub fn insert(&mut self, name: &str, value: &Value) {
+        self.0.extend(to_raw_value(value).map(|raw| (name.to_owned(), raw)));
+    }
+
+    /// The whole object as JSON.
+    pub fn to_text(&self) -> String {
+        // Every key is a string, so this cannot fail.
+        serde_json::to_string(&self.0).unwrap_or_default()
+    }
+}
+
+fn most_edits(name: &str) -> usize {
+    if name.len() < 8 { 1 } else { 2 }
 }
 
 /// `true` or `false`, also in quotes or as 1 or 0.

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FailureReason, Fields, ReasonCode, is_default};
+use super::{FailureReason, Fields, ReasonCode, SpokenTurn, is_default};
 
 /// One text message to the cloud.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,8 @@ pub enum Upstream {
     DeviceContext(ContextReport),
     /// In answer to `get_status`.
     Status(StatusReport),
+    /// Someone spoke. It is sent once, and never late.
+    Turn(Box<SpokenTurn>),
 }
 
 impl Upstream {

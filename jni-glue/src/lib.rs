@@ -136,6 +136,43 @@ pub fn hand_over<'l>(
     })
 }
 
+/// Begins a spoken turn, whose outcome comes as a notice. False if the core has ended.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn turn<'l>(
+    env: EnvUnowned<'l>,
+    _: JClass<'l>,
+    core: jlong,
+    ticket: jlong,
+    said: JString<'l>,
+) -> jboolean {
+    export(env, |env| {
+        // An error could quote the utterance. An empty one is rejected, and the user is told.
+        let said = said
+            .try_to_string(env)
+            .ok()
+            .and_then(|json| serde_json::from_value(json.parse().ok()?).ok());
+        Ok(CORES.get(core).map(|core| core.begin_turn(ticket, said.unwrap_or_default())).is_some())
+    })
+}
+
+/// Whether a voice agent hears what the cloud says first.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn listen<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, listens: jboolean) {
+    export(env, |_| {
+        CORES.with(core, |core| core.notices.set_speech_listener(listens));
+        Ok(())
+    })
+}
+
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn voice_context<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, ms: jint) -> JString<'l> {
+    export(env, |env| {
+        let core = CORES.get(core).ok_or(Error::NotRunning)?;
+        let context = core.ask(millis(ms), |handle| async move { handle.voice_context().await })?;
+        json(env, &context)
+    })
+}
+
 #[jni_mangle("robot.a1.bridge.Native")]
 pub fn device_unavailable<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, why: JString<'l>) {
     export(env, |env| {

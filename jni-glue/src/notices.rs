@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use a1_bridge::{Observer, Summary};
+use a1_bridge::{Observer, Summary, TurnOutcome};
 
 use crate::handles::lock;
 
@@ -15,6 +15,8 @@ pub enum Notice {
     Event(String),
     Summary(Summary),
     Deadline(Duration),
+    /// A turn's ticket, or 0 if the cloud spoke first, and the outcome.
+    Speech(i64, String),
     Failure(String),
 }
 
@@ -31,6 +33,7 @@ impl Notice {
                 summary.workflows.to_string(),
             ],
             Self::Deadline(wait) => vec!["deadline".into(), wait.as_millis().to_string()],
+            Self::Speech(ticket, json) => vec!["speech".into(), ticket.to_string(), json],
             Self::Failure(reason) => vec!["failure".into(), reason],
         }
     }
@@ -44,6 +47,9 @@ struct Pending {
     /// Only the latest counts, and it goes first, since the wake lock hangs on it.
     summary: Option<Summary>,
     deadline: Option<Duration>,
+    /// Someone waits for these, so they go ahead of events.
+    speech: VecDeque<Notice>,
+    has_speech_listener: bool,
     events: VecDeque<String>,
     failure: Option<String>,
     ended: bool,
@@ -57,6 +63,7 @@ impl Notices {
         loop {
             let notice = (pending.summary.take().map(Notice::Summary))
                 .or_else(|| pending.deadline.take().map(Notice::Deadline))
+                .or_else(|| pending.speech.pop_front())
                 .or_else(|| pending.events.pop_front().map(Notice::Event))
                 .or_else(|| pending.failure.take().map(Notice::Failure));
             if notice.is_some() || pending.ended {
@@ -73,6 +80,16 @@ impl Notices {
                 pending.failure = failure;
             }
         });
+    }
+
+    pub fn set_speech_listener(&self, is_there: bool) {
+        self.update(|pending| pending.has_speech_listener = is_there);
+    }
+
+    pub fn tell_outcome(&self, ticket: i64, outcome: &TurnOutcome) {
+        // Every key is a string, so this cannot fail.
+        let json = serde_json::to_string(outcome).unwrap_or_default();
+        self.update(|pending| pending.speech.push_back(Notice::Speech(ticket, json)));
     }
 
     fn update(&self, change: impl FnOnce(&mut Pending)) {
@@ -94,6 +111,14 @@ impl Observer for Notices {
 
     fn changed(&self, summary: Summary) {
         self.update(|pending| pending.summary = Some(summary));
+    }
+
+    fn speak(&self, speech: &TurnOutcome) -> bool {
+        let is_heard = lock(&self.0.0).has_speech_listener;
+        if is_heard {
+            self.tell_outcome(0, speech);
+        }
+        is_heard
     }
 
     fn wake_in(&self, wait: Duration) {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use a1_bridge::{Bridge, Handle, Platform, Settings};
+use a1_bridge::{Bridge, Handle, Platform, Settings, Utterance};
 use tokio::runtime::{self, Runtime};
 
 use crate::error::Error;
@@ -38,6 +38,13 @@ impl Running {
         self.notices.end(None);
         self.handle.stop();
         lock(&self.ended).recv_timeout(deadline) != Err(RecvTimeoutError::Timeout)
+    }
+
+    /// Its outcome comes as a notice.
+    pub fn begin_turn(&self, ticket: i64, utterance: Utterance) {
+        let (turn, notices) = (self.handle.turn(utterance), self.notices.clone());
+        self.runtime
+            .spawn(async move { turn.await.inspect(|it| notices.tell_outcome(ticket, it)) });
     }
 
     /// Asks the core from a Java thread. The deadline holds even if the core's thread is stuck.

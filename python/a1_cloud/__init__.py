@@ -1,10 +1,23 @@
 """The cloud's side of the A1 bridge."""
 
 from .admission import Catalog, Refused, check
-from .cloud import Cloud, Gone, Post
+from .cloud import Cloud
+from .delivery import Gone, Post
 from .records import Busy
 from .store import Item, SqliteStore, Store
-from .types import Answer, Callbacks, Cancel, Decision, Goal, Json, Plan, Replan, Resume, Robot
+from .types import (
+    Answer,
+    Callbacks,
+    Cancel,
+    Decision,
+    Goal,
+    Json,
+    Plan,
+    Planner,
+    Replan,
+    Resume,
+    Robot,
+)
 
 __all__ = [
     "Answer",
@@ -19,6 +32,7 @@ __all__ = [
     "Item",
     "Json",
     "Plan",
+    "Planner",
     "Post",
     "Refused",
     "Replan",

@@ -9,7 +9,8 @@ import boto3
 from botocore.config import Config
 
 from .admission import Catalog
-from .cloud import Cloud, Gone, Post
+from .cloud import Cloud
+from .delivery import Gone, Post
 from .store import Item
 from .types import Callbacks, Json
 
@@ -109,7 +110,15 @@ def gateway_post(callback_url: str) -> Post:
     return post
 
 
-def from_environment(callbacks: Callbacks | None = None, catalog: Catalog | None = None) -> Cloud:
+def from_environment(
+    callbacks: Callbacks | None = None, catalog: Catalog | None = None, allow_guests: bool = False
+) -> Cloud:
     """Reads `A1_TABLE` and `A1_CALLBACK_URL`."""
     store = DynamoStore(os.environ["A1_TABLE"])
-    return Cloud(store, gateway_post(os.environ["A1_CALLBACK_URL"]), callbacks, catalog)
+    return Cloud(
+        store,
+        gateway_post(os.environ["A1_CALLBACK_URL"]),
+        callbacks,
+        catalog,
+        allow_guests=allow_guests,
+    )

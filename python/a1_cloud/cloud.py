@@ -4,26 +4,21 @@ import json
 import logging
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import partial
 
 from . import _core
 from .admission import Catalog
 from .commands import Commands
+from .delivery import Change, Delivery, Owed, Post
 from .records import Records
 from .store import SqliteStore, Store
+from .supervisor import Supervisor
 from .tokens import is_id
 from .types import Callbacks, Cancel, Decision, Goal, Json, Plan, Replan, Resume, Robot
 
 log = logging.getLogger("a1_cloud")
-
-# Sends a text to a connection id.
-type Post = Callable[[str, str], None]
-type Change = Callable[[_core.Goal], None]
-
-
-class Gone(Exception):
-    """What a `Post` raises if the connection has ended."""
 
 
 def _wall_ms() -> int:
@@ -43,16 +38,24 @@ class Cloud:
         callbacks: Callbacks | None = None,
         catalog: Catalog | None = None,
         clock: Callable[[], int] = _wall_ms,
+        allow_guests: bool = False,
     ) -> None:
         self.store = store or SqliteStore()
         self._records = Records(self.store)
-        self._post = post
         self._callbacks = callbacks or Callbacks()
-        self._commands = Commands(catalog or Catalog())
+        catalog = catalog or Catalog()
+        self._commands = Commands(catalog)
         self._clock = clock
+        self._delivery = Delivery(self._records, post, clock, self._wants_job)
+        self._supervisor = Supervisor(
+            self._delivery, self._callbacks, catalog, allow_guests, self._carry_out
+        )
 
-    def handle(self, event: Json, context: object = None) -> Json:
-        """Takes an event of a WebSocket API. If this raises, the robot sends it again."""
+    def handle(self, event: Json, context: object = None, executor: Executor | None = None) -> Json:
+        """Takes an event of a WebSocket API. If this raises, the robot sends it again.
+
+        With `executor`, callbacks run there, and a slow planner does not delay the next event.
+        """
         request = event["requestContext"]
         device_id = (request.get("authorizer") or {}).get("principalId")
         if not device_id:
@@ -60,9 +63,9 @@ class Cloud:
             return {"statusCode": 401}
         connection, since = request["connectionId"], int(request["connectedAt"])
         if request["eventType"] == "MESSAGE":
-            self._hear(device_id, connection, since, event.get("body") or "")
+            self._hear(device_id, connection, since, event.get("body") or "", executor)
         elif request["eventType"] == "DISCONNECT":
-            self._note_closed(device_id, connection, since)
+            self._delivery.note_closed(device_id, connection, since)
         return {"statusCode": 200}
 
     def tick(self, executor: Executor | None = None) -> None:
@@ -70,18 +73,14 @@ class Cloud:
 
         With `executor`, the callbacks run there, and a slow one does not delay the next tick.
         """
-        calls = []
+        owed = []
         for device_id, workflow_id in self._records.due_goals(self._clock()):
             try:
-                owed = self._store(device_id, workflow_id, lambda _: None)
-                calls += self._post_owed(device_id, [owed])
+                owed.append(self._delivery.store(device_id, workflow_id, lambda _: None))
+                self._delivery.post_commands(device_id, owed[-1:])
             except Exception:
                 log.exception("%r, %r: left for the next tick", device_id, workflow_id)
-        for job, goal in calls:
-            if executor:
-                executor.submit(self._run, job, goal)
-            else:
-                self._run(job, goal)
+        self._run_jobs(owed, executor)
 
     def send(self, device_id: str, plan: Plan, workflow_id: str | None = None) -> str:
         """Starts or extends a workflow, and gives its id. It is stored when this returns."""
@@ -134,7 +133,9 @@ class Cloud:
             device_id, connected, fields["hello"], fields["context"], rooms, fields["signals"]
         )
 
-    def _hear(self, device_id: str, connection: str, since: int, body: str) -> None:
+    def _hear(
+        self, device_id: str, connection: str, since: int, body: str, executor: Executor | None
+    ) -> None:
         try:
             message = _core.Message(body)
         except ValueError as error:
@@ -155,14 +156,17 @@ class Cloud:
                 if is_named or message.is_hello():
                     goal.hear(message, now)
 
-            steps.append(self._store(device_id, workflow_id, hear))
-        self._try_post(device_id, connection, message.replies())
-        self._carry_out(device_id, steps)
+            steps.append(self._delivery.store(device_id, workflow_id, hear))
+        self._delivery.post_to(device_id, connection, message.replies())
+        self._carry_out(device_id, steps, executor)
+        if message.is_turn():
+            _call_on(executor, partial(self._take_turn, device_id, message, now))
 
-    def _note_closed(self, device_id: str, connection: str, since: int) -> None:
-        self._records.change_robot(
-            device_id, self._clock(), lambda robot: robot.note_closed(connection, since)
-        )
+    def _take_turn(self, device_id: str, turn: _core.Message, heard_at_ms: int) -> None:
+        try:
+            self._supervisor.take_turn(device_id, turn, heard_at_ms)
+        except Exception:
+            log.exception("%r: a turn failed", device_id)
 
     def _issue(self, device_id: str, command: _core.Command) -> str:
         if not is_id(device_id):
@@ -172,57 +176,42 @@ class Cloud:
         return workflow_id
 
     def _change(self, device_id: str, workflow_id: str, change: Change) -> None:
-        self._carry_out(device_id, [self._store(device_id, workflow_id, change)])
+        self._carry_out(device_id, [self._delivery.store(device_id, workflow_id, change)])
 
-    def _store(self, device_id: str, workflow_id: str, change: Change) -> _Owed:
-        """One write holds the change, and this handler's claim on what it makes due."""
+    def _wants_job(self, goal: _core.Goal, kind: str) -> bool:
+        is_supervised = goal.is_spoken() and kind != "cloud_step"
+        return is_supervised or getattr(self._callbacks, f"on_{kind}") is not None
 
-        def apply(goal: _core.Goal) -> _Owed:
-            change(goal)
-            if self._post is None or goal.is_blank():
-                return [], [], goal
-            now = self._clock()
-            commands, jobs = goal.take_due(now), []
-            for job in json.loads(goal.claim(now)):
-                if getattr(self._callbacks, f"on_{job['kind']}"):
-                    jobs.append(job)
-                else:
-                    goal.finish(job["key"])
-            return commands, jobs, goal
+    def _carry_out(
+        self, device_id: str, owed: list[Owed], executor: Executor | None = None
+    ) -> None:
+        self._delivery.post_commands(device_id, owed)
+        self._run_jobs(owed, executor)
 
-        return self._records.change_goal(device_id, workflow_id, self._clock(), apply)
+    def _run_jobs(self, owed: list[Owed], executor: Executor | None) -> None:
+        for it in owed:
+            for job in it.jobs:
+                _call_on(executor, partial(self._run, job, it))
 
-    def _carry_out(self, device_id: str, owed: list[_Owed]) -> None:
-        for job, goal in self._post_owed(device_id, owed):
-            self._run(job, goal)
-
-    def _post_owed(self, device_id: str, owed: list[_Owed]) -> list[tuple[Json, Goal]]:
-        """Gives the callbacks that are still to be called."""
-        owed = sorted(owed, key=lambda it: not it[2].has_unanswered_stop())
-        commands = [command for commands, _, _ in owed for command in commands]
-        # Read after the write: a connection that this misses finds the commands itself.
-        if commands and (connection := self._records.robot(device_id).connection_id()):
-            self._try_post(device_id, connection, commands)
-        return [(job, _view(device_id, record)) for _, jobs, record in owed for job in jobs]
-
-    def _run(self, job: Json, goal: Goal) -> None:
+    def _run(self, job: Json, owed: Owed) -> None:
         # The answer is as old as its question, so what a person says meanwhile outranks it.
-        asked_at = self._clock()
+        asked_at, goal = self._clock(), _view(owed.device_id, owed.goal)
 
         def finish(record: _core.Goal) -> None:
             if record.finish(job["key"]) and command:
                 record.send(command, asked_at)
 
         try:
+            if owed.goal.is_spoken() and job["kind"] == "decision":
+                self._supervisor.decide(goal.device_id, goal.workflow_id, owed.goal, job["key"])
+                return
+            if owed.goal.is_spoken() and job["kind"] == "finished":
+                self._supervisor.report(goal.device_id, owed.goal)
             command = self._call(job, goal)
-            if not (command and self._is_being_stopped(goal.device_id)):
+            if not (command and self._delivery.is_being_stopped(goal.device_id)):
                 self._change(goal.device_id, goal.workflow_id, finish)
         except Exception:
             log.exception("%r, %r: will be called again", goal.device_id, goal.workflow_id)
-
-    def _is_being_stopped(self, device_id: str) -> bool:
-        goals = (self._records.goal(device_id, it) for it in self._records.open_goals(device_id))
-        return any(goal and goal.has_unanswered_stop() for goal in goals)
 
     def _call(self, job: Json, goal: Goal) -> _core.Command | None:
         callbacks, workflow_id = self._callbacks, goal.workflow_id
@@ -232,6 +221,8 @@ class Cloud:
             step = job["about"]
             if (result := callbacks.on_cloud_step(goal, step)) is not None:
                 step_id = step.get("cloud_step_id") or step["step_id"]
+                is_wrapped = isinstance(result, dict) and result.keys() == {"answer", "usage"}
+                result = result["answer"] if is_wrapped else result
                 return self._commands.result(workflow_id, step_id, result)
         elif job["kind"] == "decision" and callbacks.on_decision:
             match callbacks.on_decision(goal, Decision(**job["about"])):
@@ -248,21 +239,12 @@ class Cloud:
                     raise TypeError(f"on_decision gave {other!r}, not Replan, Cancel or Resume")
         return None
 
-    def _try_post(self, device_id: str, connection: str, texts: Iterable[str]) -> None:
-        """A failure loses nothing: the robot repeats its event, and `tick` a command."""
-        for text in texts:
-            try:
-                if self._post:
-                    self._post(connection, text)
-            except Gone:
-                self._note_closed(device_id, connection, 0)
-                return
-            except Exception as error:  # noqa: BLE001 - whatever the user's `post` raises
-                log.warning("cannot post to %r: %r", device_id, error)
 
-
-# The commands to post, the callbacks to call, and the record as it was stored.
-_Owed = tuple[list[str], list[Json], _core.Goal]
+def _call_on(executor: Executor | None, work: Callable[[], None]) -> None:
+    if executor:
+        executor.submit(work)
+    else:
+        work()
 
 
 def _view(device_id: str, record: _core.Goal) -> Goal:

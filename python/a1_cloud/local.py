@@ -15,7 +15,8 @@ from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 from websockets.sync.server import ServerConnection, serve
 
-from .cloud import Cloud, Gone
+from .cloud import Cloud
+from .delivery import Gone
 from .tokens import claimed_id, proven_id
 from .types import Json
 
@@ -23,7 +24,7 @@ log = logging.getLogger("a1_cloud")
 
 MESSAGE_BYTES = 128 * 1024
 TICK_S = 0.2
-CALLBACK_THREADS = 16
+CALLBACK_THREADS = 64
 
 
 class LocalGateway:
@@ -33,6 +34,7 @@ class LocalGateway:
         self._check_tokens = check_tokens
         self._connections: dict[str, ServerConnection] = {}
         self._stopped = threading.Event()
+        self._callbacks = ThreadPoolExecutor(CALLBACK_THREADS)
         self._server = serve(
             self._converse,
             "127.0.0.1",
@@ -55,9 +57,9 @@ class LocalGateway:
         """Until `close`."""
         self._cloud = cloud
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        with ThreadPoolExecutor(CALLBACK_THREADS) as callbacks:
+        with self._callbacks:
             while not self._stopped.wait(TICK_S):
-                cloud.tick(callbacks)
+                cloud.tick(self._callbacks)
 
     def close(self) -> None:
         self._stopped.set()
@@ -99,7 +101,7 @@ class LocalGateway:
 
         def dispatch(kind: str, body: str | None = None) -> None:
             event: Json = {"requestContext": {**request, "eventType": kind}, "body": body}
-            self.invoke(lambda: self._cloud.handle(event), fail)
+            self.invoke(lambda: self._cloud.handle(event, None, self._callbacks), fail)
 
         self._connections[connection] = socket
         with suppress(ConnectionClosed):

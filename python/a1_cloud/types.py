@@ -45,6 +45,7 @@ class Goal:
     gave_up_on: Json | None
     replans_used: int
     replan_budget: int
+    planner_calls: int
     end: Json | None
     rejection: Json | None
     events: int
@@ -81,6 +82,8 @@ class Resume:
     """Go on after `INTERRUPTED`."""
 
 
+# Takes a question, and gives an answer or its JSON text.
+type Planner = Callable[[Json], Json | str]
 Answer = Replan | Cancel | Resume | None
 
 
@@ -93,8 +96,12 @@ class Callbacks:
     """Each is called again if it raises or its handler dies. Only one answer counts."""
 
     on_decision: Callable[[Goal, Decision], Answer] | None = None
-    on_cloud_step: Callable[[Goal, Json], Json | None] | None = None
+    # The goal is None for a step that runs during a spoken turn.
+    on_cloud_step: Callable[[Goal | None, Json], Json | None] | None = None
     on_finished: Callable[[Goal], None] | None = None
+    planner: Planner | None = None
+    # Is told how each of the planner's replies came about.
+    on_turn: Callable[[Json], None] | None = None
 
     @classmethod
     def of(cls, module: _Namespace) -> Callbacks:

@@ -1,5 +1,7 @@
 //! `a1_cloud._core`: the cloud crate and the bridge's admission, with JSON text at the border.
 
+mod supervisor;
+
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -90,7 +92,8 @@ impl Catalog {
     }
 }
 
-#[pyclass(frozen)]
+#[pyclass(frozen, skip_from_py_object)]
+#[derive(Clone)]
 struct Command(a1_cloud::Command);
 
 #[pymethods]
@@ -116,6 +119,10 @@ impl Message {
 
     fn workflow_ids(&self) -> Vec<&str> {
         self.0.workflow_ids()
+    }
+
+    fn is_turn(&self) -> bool {
+        self.0.turn().is_some()
     }
 
     fn is_hello(&self) -> bool {
@@ -181,6 +188,23 @@ impl Goal {
         self.0.goal.hear(&message.0, now_ms);
     }
 
+    fn send_in_reply(
+        &mut self,
+        command: &Command,
+        asked_at_ms: u64,
+        now_ms: u64,
+    ) -> PyResult<String> {
+        text(&self.0.goal.send_in_reply(command.0.clone(), asked_at_ms, now_ms))
+    }
+
+    fn note_planner_calls(&mut self, calls: u32) {
+        self.0.goal.note_planner_calls(calls);
+    }
+
+    fn is_spoken(&self) -> bool {
+        self.0.goal.is_spoken()
+    }
+
     fn repeat_commands(&mut self) {
         self.0.goal.repeat_commands();
     }
@@ -216,6 +240,8 @@ impl Goal {
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::supervisor::{Conclusion, Deliberation, Surroundings};
     #[pymodule_export]
     use super::{Catalog, Command, Goal, Message, Refusal, Robot};
 }

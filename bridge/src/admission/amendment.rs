@@ -11,6 +11,7 @@ use crate::catalog::Catalog;
 use crate::context::Room;
 use crate::contract::{Plan, Rejection, StepRequest, StepState};
 use crate::json_text::JsonText;
+use crate::runner::Config;
 use crate::time::WallMs;
 
 /// A step that a workflow has already.
@@ -65,7 +66,7 @@ pub fn preview_amendment(
         rooms,
         now: WallMs(now_ms),
         cloud_now: Some(WallMs(now_ms)),
-        resume_window_ms: crate::contract::limits::SCHEDULE_MS,
+        resume_window_ms: Config::default().resume_window_ms,
         newest_body_command: None,
         workflows_in_memory: 0,
         unfinished_workflows: 0,

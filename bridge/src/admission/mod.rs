@@ -29,6 +29,7 @@ pub(crate) use graph::Graph;
 use graph::link;
 pub(crate) use known::{Abilities, Circumstances, KnownStep, KnownWorkflow, Standing};
 pub use preview::{Preview, PreviewStep, ignored_fields, plan_message, preview};
+pub use salvage::safety_stops_in;
 pub(crate) use salvage::{SalvagedStop, salvage_stop};
 pub(crate) use speaker::Speaker;
 pub use speaker::owner_of;

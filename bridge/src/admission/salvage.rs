@@ -94,6 +94,14 @@ pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
     })))
 }
 
+/// The safety stops that a bridge would carry out for this message, even if it rejected the rest.
+pub fn safety_stops_in(text: &str, catalog: &Catalog) -> Option<Vec<StepRequest>> {
+    match salvage_stop(text, catalog)? {
+        SalvagedStop::Plan(plan) => Some(plan.device_task_requests),
+        SalvagedStop::Cancel(_) | SalvagedStop::Pause(_) => None,
+    }
+}
+
 /// Only who spoke matters to a stop. A policy that cannot be read is an unknown speaker's.
 fn speaker(holder: &LooseObject, session: Option<&LooseObject>) -> Option<SpeakerPolicy> {
     if !holder.has("speaker_policy") {

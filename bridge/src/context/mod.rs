@@ -56,7 +56,7 @@ impl Room {
     }
 
     /// The one room that a name or an id means.
-    pub(crate) fn find<'a>(rooms: &'a [Self], wanted: &str) -> Option<&'a Self> {
+    pub fn find<'a>(rooms: &'a [Self], wanted: &str) -> Option<&'a Self> {
         match Self::matching(rooms, wanted)[..] {
             [room] => Some(room),
             _ => None,

@@ -5,16 +5,19 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::contract::Receipt;
+use crate::contract::{Receipt, VoiceContext};
 use crate::device::{DeviceConnection, Heard, TaskManager};
 use crate::probe::{ProbeReport, Trial};
 use crate::runner::Overview;
+use crate::voice::{TurnOutcome, Utterance};
 
 pub(super) enum Request {
     Stop,
     NetworkChanged,
     Status(oneshot::Sender<Status>),
     HandOver(String, oneshot::Sender<Receipt>),
+    Turn(Utterance, oneshot::Sender<TurnOutcome>),
+    VoiceContext(oneshot::Sender<VoiceContext>),
     Probe(Option<Trial>, oneshot::Sender<ProbeReport>),
     DeviceConnected(Box<dyn TaskManager>, mpsc::Receiver<Heard>),
     DeviceUnavailable(String),
@@ -44,6 +47,20 @@ impl Handle {
     /// Takes a command that reached the robot some other way, as if the cloud had sent it.
     pub async fn hand_over(&self, text: String) -> Option<Receipt> {
         self.ask(|answer| Request::HandOver(text, answer)).await
+    }
+
+    /// Sends what someone said to the cloud, carries out the reply, and gives what to say.
+    ///
+    /// The turn begins with this call, and supersedes any that is still open.
+    pub fn turn(&self, utterance: Utterance) -> impl Future<Output = Option<TurnOutcome>> + use<> {
+        let (answer, answered) = oneshot::channel();
+        self.tell(Request::Turn(utterance, answer));
+        async { answered.await.ok() }
+    }
+
+    /// What a turn would tell the cloud of the robot, for an agent that makes its own request.
+    pub async fn voice_context(&self) -> Option<VoiceContext> {
+        self.ask(Request::VoiceContext).await
     }
 
     /// Asks the TaskManager what it supports, changing nothing.
@@ -84,11 +101,15 @@ impl Handle {
 /// Hears what the bridge does. It is called on the bridge's task, and must not block.
 pub trait Observer: Send {
     /// A new `task_event` or `device_signal`, once.
-    fn event(&self, json: &str);
+    fn event(&self, _json: &str) {}
     /// At the start, and at each change.
-    fn changed(&self, summary: Summary);
+    fn changed(&self, _summary: Summary) {}
     /// While the bridge is not busy: a machine that suspends must be awake after this long.
     fn wake_in(&self, _wait: Duration) {}
+    /// The cloud spoke first. Unless this gives true, DeviceAgent is asked to say it.
+    fn speak(&self, _speech: &TurnOutcome) -> bool {
+        false
+    }
 }
 
 /// Enough for a notification and a wake lock.

@@ -1,5 +1,6 @@
 //! The one task that owns the runner, and connects it to the cloud, the device and the disk.
 
+mod askers;
 mod disk_thread;
 mod handle;
 mod probing;

@@ -193,6 +193,10 @@ impl StoredRunner {
         }
     }
 
+    pub fn config(&self) -> &Config {
+        &self.recipe.config
+    }
+
     pub fn catalog(&self) -> &Arc<Catalog> {
         &self.recipe.catalog
     }
@@ -255,5 +259,6 @@ fn runner_config(settings: &Settings) -> Config {
         call_timeout_ms: device.call_timeout_ms,
         status_poll_ms: device.status_poll_ms,
         resend_after_ms: cloud.resend_after_ms,
+        turn_timeout_ms: cloud.turn_timeout_ms,
     }
 }

@@ -1,23 +1,24 @@
 //! One turn of the driver: inputs to the runner, then its outputs to the links and the disk.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::askers::{Asker, Askers};
 use super::handle::Request;
 use super::probing::Probing;
 use super::stored_runner::StoredRunner;
 use super::{Health, Observer, Status, Summary, now};
+use crate::clock;
 use crate::cloud::{CloudLink, LinkEvent};
-use crate::contract::Receipt;
 use crate::device::{DeviceInput, DeviceLink, Heard};
 use crate::dialect::DeviceMessage;
 use crate::probe::Brief;
 use crate::runner::{CallId, FIRST_CALL_ID, Input, Now, Output, Turn};
 use crate::settings::Settings;
+use crate::voice::{Speech, Voice};
 
 /// Inputs taken from one source in a turn, so that a flood from one never starves another.
 const SHARE: usize = 32;
@@ -35,8 +36,8 @@ pub struct Driver {
     inputs: Vec<Input>,
     status_askers: Vec<oneshot::Sender<Status>>,
     probing: Probing,
-    hand_overs: BTreeMap<u64, oneshot::Sender<Receipt>>,
-    tickets: u64,
+    voice: Voice,
+    askers: Askers,
     /// Added to the runner's call ids, so that replies to an earlier runner never reach it.
     id_offset: u64,
     highest_id: u64,
@@ -59,14 +60,14 @@ impl Driver {
             probing: Probing::new(Brief::new(&settings, stored.catalog().clone())),
             cloud: CloudLink::new(settings.cloud, settings.device_id.clone()),
             device: DeviceLink::new(settings.device, stored.catalog().clone()),
+            voice: Voice::new(stored.config(), stored.catalog().clone(), clock::random()),
             stored,
             is_stopping: false,
             device_id: settings.device_id,
             requests,
             inputs: Vec::new(),
             status_askers: Vec::new(),
-            hand_overs: BTreeMap::new(),
-            tickets: 0,
+            askers: Askers::default(),
             id_offset: 0,
             highest_id: 0,
             behind_since: None,
@@ -93,7 +94,8 @@ impl Driver {
             self.inputs.push(Input::Shutdown);
         }
         let turn = Turn { now, inputs: mem::take(&mut self.inputs), link_room: self.cloud.room() };
-        let mut outputs = self.stored.runner.turn(turn, &self.stored.reader).into_iter().peekable();
+        let outputs = self.voice.turn(&mut self.stored.runner, turn, &self.stored.reader);
+        let mut outputs = outputs.into_iter().peekable();
         // Calls are on the socket before anything else is done, since one of them may be a stop.
         while let Some(output) = outputs.next_if(Output::is_for_device) {
             self.carry_out(output);
@@ -102,6 +104,7 @@ impl Driver {
         if !self.device.write(cx, now.boot_ms) {
             self.inputs.push(Input::DeviceDisconnected);
         }
+        self.pass_speech_on();
         outputs.for_each(|output| self.carry_out(output));
 
         let was_full = self.cloud.room() == 0;
@@ -114,6 +117,7 @@ impl Driver {
         let deadlines = [
             self.stored.runner.deadline(),
             self.stored.deadline(),
+            self.voice.deadline(),
             self.cloud.deadline(),
             self.catch_up_deadline().or(self.device.deadline()),
         ];
@@ -153,9 +157,15 @@ impl Driver {
                 Request::Status(answer) => self.status_askers.push(answer),
                 Request::Probe(trial, answer) => self.probing.ask(trial, answer),
                 Request::HandOver(text, answer) => {
-                    self.tickets += 1;
-                    self.hand_overs.insert(self.tickets, answer);
-                    self.inputs.push(Input::HandOver { ticket: self.tickets, text });
+                    let ticket = self.askers.add(Asker::Receipt(answer));
+                    self.inputs.push(Input::HandOver { ticket, text });
+                }
+                Request::Turn(said, answer) => {
+                    self.voice.hear(self.askers.add(Asker::Outcome(answer)), said)
+                }
+                Request::VoiceContext(answer) => {
+                    let ticket = self.askers.add(Asker::Context(answer));
+                    self.inputs.push(Input::Describe { ticket });
                 }
                 Request::DeviceConnected(task_manager, heard) => {
                     self.device.attach(task_manager, heard);
@@ -234,7 +244,8 @@ impl Driver {
     fn introduce_new_runner(&mut self, now: Now) {
         self.inputs.clear();
         self.id_offset = self.highest_id;
-        self.hand_overs.clear();
+        self.askers.forget_runner();
+        self.voice.forget_runner();
         self.device.withdraw_all();
         self.inputs.extend(self.cloud.cloud_time_ms(now.boot_ms).map(Input::CloudTime));
         if self.cloud.is_connected() {
@@ -258,12 +269,36 @@ impl Driver {
             Output::Commit(batch) => self.stored.commit(batch, &mut self.inputs),
             Output::Upstream(message) => self.cloud.send(message.text, message.fingerprint),
             Output::HandOverReceipt { ticket, receipt } => {
-                if let Some(answer) = self.hand_overs.remove(&ticket) {
+                if let Some(Asker::Receipt(answer)) = self.askers.take(ticket) {
                     let _ = answer.send(*receipt);
                 }
             }
+            Output::Description { ticket, context, .. } => {
+                if let Some(Asker::Context(answer)) = self.askers.take(ticket) {
+                    let _ = answer.send(*context);
+                }
+            }
+            // The voice has taken these.
+            Output::ReplyReceipt { .. } => {}
             Output::Announce(json) => {
                 self.observer.iter().for_each(|observer| observer.event(&json))
+            }
+        }
+    }
+
+    fn pass_speech_on(&mut self) {
+        for speech in self.voice.take_speech() {
+            match speech {
+                Speech::Outcome(ticket, outcome) => {
+                    if let Some(Asker::Outcome(answer)) = self.askers.take(ticket) {
+                        let _ = answer.send(outcome);
+                    }
+                }
+                Speech::Unprompted(speech) => {
+                    if !self.observer.as_ref().is_some_and(|observer| observer.speak(&speech)) {
+                        self.voice.speak(&speech.say);
+                    }
+                }
             }
         }
     }
@@ -277,7 +312,10 @@ impl Driver {
         let summary = Summary {
             cloud_connected: self.cloud.is_connected(),
             device_connected: self.device.is_connected(),
-            busy: runner.is_busy() || runner.has_events_to_pass_on() || self.probing.is_running(),
+            busy: runner.is_busy()
+                || runner.has_events_to_pass_on()
+                || self.probing.is_running()
+                || self.voice.is_busy(),
             workflows: runner.unfinished(),
         };
         if self.summary.replace(summary) != Some(summary) {

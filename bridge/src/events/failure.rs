@@ -43,6 +43,12 @@ pub(crate) fn explain(
     }
 }
 
+/// The first template whose `{room}` and `{action}` can be said, filled as a failure's `say` is.
+pub fn sentence(templates: &[&str], room: Option<&str>, action: Option<&str>) -> Option<String> {
+    let value = |name: &str| speakable(if name == "room" { room } else { action }?);
+    templates.iter().find_map(|template| fill(template, value))
+}
+
 /// A name that a robot can say: not an id, a key or markup.
 fn speakable(name: &str) -> Option<String> {
     let name = normalise_name(name);

@@ -4,6 +4,6 @@ mod failure;
 mod particle;
 mod projection;
 
-pub use failure::explain_rejection;
 pub(crate) use failure::{Subject, check_templates, explain};
+pub use failure::{explain_rejection, sentence};
 pub(crate) use projection::{Projection, project, project_queues};

@@ -25,6 +25,7 @@ pub struct Config {
     pub call_timeout_ms: u64,
     pub status_poll_ms: u64,
     pub resend_after_ms: u64,
+    pub turn_timeout_ms: u64,
 }
 
 impl Default for Config {
@@ -38,6 +39,7 @@ impl Default for Config {
             call_timeout_ms: 5_000,
             status_poll_ms: 30_000,
             resend_after_ms: 30_000,
+            turn_timeout_ms: 15_000,
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Now;
 use super::model::CallId;
-use crate::contract::{CallArgs, Receipt, Rejection};
+use crate::contract::{CallArgs, Receipt, Rejection, VoiceContext};
 use crate::dialect::DeviceMessage;
 use crate::store::{Batch, StoreError};
 
@@ -52,6 +52,20 @@ pub enum Input {
         /// The command.
         text: String,
     },
+    /// The commands of a reply. Each gets its receipt on the link, and as [`Output::ReplyReceipt`].
+    Reply {
+        /// Tells it from other replies.
+        number: u64,
+        /// In order.
+        commands: Vec<String>,
+        /// Whether they may still start something.
+        validity: Validity,
+    },
+    /// Asks for an [`Output::Description`].
+    Describe {
+        /// The answer has the same.
+        ticket: u64,
+    },
     /// DeviceAgent is there. It may be a new one, so every task is looked for again.
     DeviceConnected,
     /// DeviceAgent has gone, or could not be reached. Calls in flight will get no reply.
@@ -66,6 +80,21 @@ pub enum Input {
     Committed(Result<(), StoreError>),
     /// From now on nothing new starts, and every change is written at once.
     Shutdown,
+}
+
+/// Whether a reply may start something. Its stops stop in any case.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Validity {
+    /// The cloud spoke first.
+    Always,
+    /// Not if someone has stopped the robot since the utterance.
+    UnlessStopped {
+        /// As its turn's [`Output::Description`] gave it.
+        stops_seen: u64,
+    },
+    /// Its turn is over.
+    Late,
 }
 
 /// Something to do. A turn gives them in the order of these variants.
@@ -87,8 +116,26 @@ pub enum Output {
         /// The answer.
         receipt: Box<Receipt>,
     },
+    /// The answer to one command of an [`Input::Reply`].
+    ReplyReceipt {
+        /// The reply's number.
+        reply: u64,
+        /// The command's, from 0.
+        place: usize,
+        /// The answer.
+        receipt: Box<Receipt>,
+    },
     /// Each new event and signal, once, whether or not the cloud is there.
     Announce(Arc<str>),
+    /// The answer to an [`Input::Describe`].
+    Description {
+        /// The question's.
+        ticket: u64,
+        /// The robot now.
+        context: Box<VoiceContext>,
+        /// Counts the stops that were made on the robot itself.
+        stops_seen: u64,
+    },
 }
 
 impl Output {

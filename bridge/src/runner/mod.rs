@@ -15,7 +15,7 @@ mod uplink;
 use std::sync::Arc;
 
 pub use config::{Boot, Config, Now};
-pub use io::{Call, Input, Outgoing, Output, Turn};
+pub use io::{Call, Input, Outgoing, Output, Turn, Validity};
 pub use model::CallId;
 pub use uplink::{Overview, RecentDrop, RecentEvent};
 
@@ -24,7 +24,7 @@ use self::environment::{Clock, Device, Environment, Lifecycle, Urgency, WriteBuf
 use self::model::{Timer, Timers, Workflow, Workflows};
 use self::persist::{Records, Saved};
 use self::updates::{Audience, Listener};
-use self::uplink::{Origin, Uplink};
+use self::uplink::{Origin, Uplink, Via};
 use crate::catalog::Catalog;
 use crate::contract::{CloudMessage, Decoded, ReasonCode, Rejection, decode_noting, limits};
 use crate::store::{Batch, Storage, StoreError};
@@ -131,6 +131,14 @@ impl CloudIntentWorkflowRunner {
         let mut outputs: Vec<_> = self.env.device.calls.send(self.env.clock.now);
         outputs.extend(self.begin_commit().map(Output::Commit));
         self.uplink.drain(turn.link_room, &mut self.env, storage, &mut outputs);
+        for ticket in self.uplink.descriptions.take_due(&self.env) {
+            let context = Box::new(uplink::describe(&self.workflows, &self.env));
+            outputs.push(Output::Description {
+                ticket,
+                context,
+                stops_seen: self.commands.local_stops,
+            });
+        }
         outputs
     }
 
@@ -143,10 +151,23 @@ impl CloudIntentWorkflowRunner {
             // A gateway sends a route's empty response as this.
             Input::CloudText(text)
                 if text.len() <= limits::MESSAGE_BYTES && text.trim().is_empty() => {}
-            Input::CloudText(text) => self.take_message(&text, None, storage),
+            Input::CloudText(text) => self.take_message(&text, Via::Link, false, storage),
             Input::CloudUnreadable(rejection) => uplink.reject(Origin::default(), &rejection, env),
             Input::Acks(fingerprints) => uplink.acknowledge(&fingerprints, env, storage),
-            Input::HandOver { ticket, text } => self.take_message(&text, Some(ticket), storage),
+            Input::HandOver { ticket, text } => {
+                self.take_message(&text, Via::HandOver { ticket }, false, storage)
+            }
+            Input::Reply { number, commands: texts, validity } => {
+                let is_late = match validity {
+                    Validity::Always => false,
+                    Validity::UnlessStopped { stops_seen } => stops_seen != commands.local_stops,
+                    Validity::Late => true,
+                };
+                for (place, text) in texts.iter().enumerate() {
+                    self.take_message(text, Via::Reply { reply: number, place }, is_late, storage);
+                }
+            }
+            Input::Describe { ticket } => uplink.descriptions.ask(ticket, env),
             Input::DeviceConnected => {
                 listener.lose_device(&mut Audience { workflows, commands, uplink, env });
                 env.device.connect(env.clock.now);
@@ -177,8 +198,7 @@ impl CloudIntentWorkflowRunner {
         }
     }
 
-    /// `ticket` is set for a message that was handed over.
-    fn take_message(&mut self, text: &str, ticket: Option<u64>, storage: &dyn Storage) {
+    fn take_message(&mut self, text: &str, via: Via, is_late: bool, storage: &dyn Storage) {
         let Self { env, workflows, commands, uplink, records, .. } = self;
         let mut ignored_fields = Vec::new();
         let decoded = match decode_noting(text, &mut ignored_fields) {
@@ -188,17 +208,18 @@ impl CloudIntentWorkflowRunner {
             other => Err(other),
         };
         match decoded {
-            Ok(command) => {
-                let origin = command.origin(ticket, ignored_fields);
-                commands.take(
-                    command,
-                    origin,
-                    text,
-                    &mut Scene { workflows, records, uplink, env, storage },
-                );
+            Ok(mut command) => {
+                let origin = command.origin(via, ignored_fields);
+                let scene = &mut Scene { workflows, records, uplink, env, storage };
+                if !is_late || command.expire() {
+                    commands.take(command, origin, text, scene);
+                } else {
+                    let rejection = Rejection::new(ReasonCode::EXPIRED, "its turn is over");
+                    commands.refuse(origin, rejection, text, scene);
+                }
             }
             Err(Decoded::Unreadable { request_id, workflow_id, rejection }) => {
-                let origin = Origin { ticket, request_id, workflow_id, ..Origin::default() };
+                let origin = Origin { via, request_id, workflow_id, ..Origin::default() };
                 commands.refuse(
                     origin,
                     rejection,
@@ -206,10 +227,10 @@ impl CloudIntentWorkflowRunner {
                     &mut Scene { workflows, records, uplink, env, storage },
                 );
             }
-            Err(_) if ticket.is_some() => {
-                let detail = "only a command can be handed over";
+            Err(_) if via != Via::Link => {
+                let detail = "only a command can be handed over, or be in a reply";
                 let rejection = Rejection::new(ReasonCode::INVALID_MESSAGE, detail);
-                uplink.reject(Origin { ticket, ..Origin::default() }, &rejection, env);
+                uplink.reject(Origin { via, ..Origin::default() }, &rejection, env);
             }
             Err(Decoded::GatewayError(error)) => uplink.note_gateway_error(&error, env),
             Err(Decoded::Message(CloudMessage::Ack(ack))) => {
@@ -279,6 +300,7 @@ impl CloudIntentWorkflowRunner {
             (Timer::Commit, env.writes.deadline()),
             (Timer::Resend, self.uplink.outbox.deadline()),
             (Timer::Hello, self.uplink.answers.hello_by()),
+            (Timer::Description, self.uplink.descriptions.deadline()),
         ];
         let own = own.into_iter().filter_map(|(timer, at)| Some((timer, at?)));
         let mut timers = Timers::default();
@@ -308,6 +330,10 @@ impl CloudIntentWorkflowRunner {
     /// Whether events arrive faster than a working disk takes them. Some would soon be dropped.
     pub(crate) fn is_behind(&self) -> bool {
         self.uplink.outbox.is_behind() && self.env.writes.error().is_none()
+    }
+
+    pub(crate) fn has_said_hello(&self) -> bool {
+        self.uplink.answers.has_said_hello()
     }
 
     /// How many workflows are unfinished.

@@ -65,6 +65,8 @@ pub struct CloudSettings {
     pub ping_interval_ms: u64,
     /// When an unacknowledged event is sent again.
     pub resend_after_ms: u64,
+    /// How long a spoken turn waits for its reply.
+    pub turn_timeout_ms: u64,
 }
 
 impl Default for CloudSettings {
@@ -78,6 +80,7 @@ impl Default for CloudSettings {
             acks: true,
             ping_interval_ms: 20_000,
             resend_after_ms: Config::default().resend_after_ms,
+            turn_timeout_ms: Config::default().turn_timeout_ms,
         }
     }
 }
@@ -305,6 +308,7 @@ impl Settings {
         const HOUR: u64 = 3_600_000;
         within("cloud.ping_interval_ms", cloud.ping_interval_ms, 10..=HOUR)?;
         within("cloud.resend_after_ms", cloud.resend_after_ms, 10..=24 * HOUR)?;
+        within("cloud.turn_timeout_ms", cloud.turn_timeout_ms, 10..=HOUR)?;
         within("device.call_timeout_ms", device.call_timeout_ms, 10..=HOUR)?;
         within("device.status_poll_ms", device.status_poll_ms, 10..=24 * HOUR)?;
         within("policy.decision_timeout_ms", policy.decision_timeout_ms, 10..=limits::DURATION_MS)?;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use a1_bridge::Catalog;
 use a1_bridge::catalog::Capability;
+use a1_cloud::{Rules, Surroundings, Vocabulary};
+use a1_sim::Home;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -24,10 +26,25 @@ pub struct Args {
     /// Print the tables of docs/capabilities.md
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
+    /// Print the JSON Schema of a planner's answer, and a description of the robot for its prompt
+    #[arg(long, conflicts_with_all = ["json", "markdown"])]
+    planner_schema: bool,
+    /// With --planner-schema: take the rooms from this home, not from the default one
+    #[arg(long, value_name = "FILE", requires = "planner_schema")]
+    home: Option<PathBuf>,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let catalog = files::load_catalog(args.catalog.as_deref())?;
+    if args.planner_schema {
+        let home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
+        let rules = Rules { runs_cloud_steps: true, ..Rules::default() };
+        let robot = Surroundings {
+            rooms: Some(files::rooms_of(&home)),
+            ..Surroundings::new("", catalog, rules)
+        };
+        return Ok(writeln!(stdout(), "{:#}", json!(Vocabulary::of(&robot)))?);
+    }
     let lines = match (args.json, args.markdown) {
         (true, _) => vec![format!("{:#}", as_json(&catalog))],
         (_, true) => as_markdown(&catalog),

@@ -79,7 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
     let show = Show { steps, is_json: args.json, started: Instant::now() };
     let playing = play(&cloud, plan, &show);
     let (speed, catalog) = (args.speed, args.catalog.clone());
-    let setup = RobotSetup { uplink, home, speed, catalog, state_dir: None };
+    let setup = RobotSetup { uplink, home, speed, catalog, state_dir: None, turn_timeout_ms: None };
     let robot = SimulatedRobot::start(DEVICE, setup).await?;
     let outcome = tokio::select! {
         outcome = playing => outcome.with_context(name),
@@ -172,7 +172,7 @@ impl Show {
                 it.name.to_string(),
                 self.details(it),
             ),
-            Upstream::DeviceContext(_) | Upstream::Status(_) => return Ok(()),
+            Upstream::DeviceContext(_) | Upstream::Status(_) | Upstream::Turn(_) => return Ok(()),
         };
         let width = self
             .steps

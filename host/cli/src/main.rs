@@ -9,6 +9,7 @@ mod probe;
 mod run;
 mod schema;
 mod schema_style;
+mod turns;
 
 use std::io::{ErrorKind, Write, stdout};
 use std::process::ExitCode;

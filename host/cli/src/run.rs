@@ -6,6 +6,8 @@ use a1_bridge::{Bridge, Endpoint, Platform, Settings};
 use anyhow::ensure;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::turns;
+
 #[derive(clap::Args)]
 #[command(
     after_help = "Logs go to standard error; RUST_LOG=debug shows more.\n\nExample:\n  a1-bridge run --config examples/bridge.toml"
@@ -14,6 +16,9 @@ pub struct Args {
     /// The settings, in TOML
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
+    /// Read {"utterance", "speaker_context"} lines from standard input, and print each outcome as JSON
+    #[arg(long)]
+    turns: bool,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -26,7 +31,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     );
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (bridge, handle) = Bridge::open(settings, Platform::default())?;
+    let observer = args.turns.then(|| Box::new(turns::Listener) as _);
+    let (bridge, handle) = Bridge::open(settings, Platform { observer, ..Platform::default() })?;
+    if args.turns {
+        tokio::spawn(turns::take_turns(handle.clone()));
+    }
     tokio::spawn(async move {
         tokio::select! {
             _ = terminate.recv() => handle.stop(),

@@ -14,7 +14,12 @@ use crate::access::Access;
 use crate::api::{self, Console};
 use crate::record::Record;
 use crate::resident::{self, Resident};
+use crate::supervisor::{Planner, Supervisor};
 use crate::{Cloud, Listening, RobotSetup, SimulatedRobot, Uplink, cloud, page, until_interrupted};
+
+/// A Stop outranks older plans for five minutes, so this stays below that.
+const PERSONS_TURN_MS: u32 = 240_000;
+const PLANNERS_TURN_MS: u32 = 15_000;
 
 /// Run the development cloud and its web console, with a simulated robot
 #[derive(Debug, clap::Args)]
@@ -37,6 +42,12 @@ pub struct Args {
     /// A site catalog, for the simulated robot's bridge and the editor's checks
     #[arg(long, value_name = "FILE")]
     pub catalog: Option<PathBuf>,
+    /// Post each turn to this planner; without one, you answer turns in the page
+    #[arg(long, value_name = "URL")]
+    pub planner: Option<String>,
+    /// Let a voice that was not identified move the robot and change things
+    #[arg(long)]
+    pub allow_guests: bool,
     /// Where the record is kept [default: ~/.local/share/a1-bridge/console-PORT; none for port 0]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
@@ -55,6 +66,7 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
     let address = reachable(listener.local_addr()?);
     let bridge_url = format!("ws://{address}/bridge");
 
+    let planner = Planner::new(args.planner.as_deref())?;
     let state_dir = state_dir(&args)?;
     let cloud = match &state_dir {
         Some(directory) => open_cloud(directory, catalog.clone()).with_context(|| {
@@ -62,6 +74,10 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
         })?,
         None => Cloud::in_memory(catalog.clone())?,
     };
+
+    let turn_timeout_ms =
+        Some(if planner.desk().is_some() { PERSONS_TURN_MS } else { PLANNERS_TURN_MS });
+    let supervisor = Supervisor::start(&cloud, planner, args.allow_guests);
 
     let mut resident = None;
     if !args.no_sim {
@@ -72,8 +88,14 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
         let home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
         let uplink = Uplink { url: bridge_url.clone(), token_file: args.token_file, ca_file: None };
         let state_dir = state_dir.as_ref().map(|directory| directory.join(resident::ID));
-        let setup =
-            RobotSetup { uplink, home, speed: args.speed, catalog: args.catalog, state_dir };
+        let setup = RobotSetup {
+            uplink,
+            home,
+            speed: args.speed,
+            catalog: args.catalog,
+            state_dir,
+            turn_timeout_ms,
+        };
         resident =
             Some(Resident::restore(SimulatedRobot::start(resident::ID, setup).await?, &cloud)?);
     }
@@ -87,6 +109,7 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
     let console = Arc::new(Console {
         cloud: cloud.clone(),
         resident,
+        supervisor,
         speed: args.speed,
         catalog,
         bridge_url,

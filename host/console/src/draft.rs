@@ -1,7 +1,7 @@
 //! The editor's text as a command, and what admission would say to it.
 
 use a1_bridge::contract::{Plan, ReasonCode, Rejection, SpeakerPolicy, parse_json};
-use a1_bridge::{Catalog, EarlierStep, Room};
+use a1_bridge::{Catalog, Room};
 use a1_cloud::{Goal, GoalState, GoalView, Intent, StepView};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use crate::now_ms;
 pub enum Action {
     /// As a new workflow, unless the text names one.
     Send,
-    /// As a new workflow, whatever the text names.
+    /// As a new workflow, whatever the text names, and with the text's own speaker.
     RunAgain,
     Replan {
         workflow: String,
@@ -44,6 +44,10 @@ pub enum Verdict {
         added_steps: usize,
         retired_steps: usize,
         results: usize,
+    },
+    /// A replan with no steps.
+    Cancels {
+        workflow: String,
     },
     /// It would answer `duplicate`.
     Repeats {
@@ -78,6 +82,7 @@ impl Draft {
             if fields.contains_key("step_results") {
                 fields.entry("device_task_requests").or_insert(json!([]));
             }
+            let speaker = speaker.filter(|_| *action != Action::RunAgain);
             fields.extend(speaker.map(|policy| ("speaker_policy".to_owned(), json!(policy))));
         }
         let mut plan = a1_bridge::plan_message(&file.to_string(), &new_id("wf"))?;
@@ -116,15 +121,20 @@ impl Draft {
         let goal = goal.map(Goal::view).filter(|goal| goal.state != GoalState::Rejected);
         let verdict = match goal {
             Some(goal) => self.verdict_after(&goal, catalog, rooms),
-            None => {
-                a1_bridge::preview(&json!(self.plan).to_string(), catalog, rooms).and_then(|it| {
-                    self.intent
-                        .check(&self.plan)
-                        .map(|()| Verdict::Starts { steps: it.steps.len() })
-                })
-            }
+            None => self.verdict_as_new(catalog, rooms),
         };
         verdict.unwrap_or_else(Verdict::from)
+    }
+
+    fn verdict_as_new(
+        &self,
+        catalog: &Catalog,
+        rooms: Option<&[Room]>,
+    ) -> Result<Verdict, Rejection> {
+        let change =
+            a1_bridge::preview_amendment(&self.plan, &[], false, catalog, rooms, now_ms())?;
+        self.intent.check(&self.plan)?;
+        Ok(Verdict::Starts { steps: change.map_or(0, |change| change.added_steps) })
     }
 
     fn verdict_after(
@@ -133,27 +143,13 @@ impl Draft {
         catalog: &Catalog,
         rooms: Option<&[Room]>,
     ) -> Result<Verdict, Rejection> {
-        let earlier = goal.steps.iter().map(|step| EarlierStep {
-            id: &step.id,
-            request: step.request.as_ref(),
-            state: step.state,
-            is_retired: step.retired,
-            is_compensation: step.compensation,
-            result: goal.step_results.get(&step.id).filter(|_| !step.retired),
-        });
-        let earlier: Vec<_> = earlier.collect();
-        let has_ended = matches!(goal.state, GoalState::Cancelled | GoalState::Failed);
-        let workflow = goal.workflow_id.clone();
-        let change = a1_bridge::preview_amendment(
-            &self.plan,
-            &earlier,
-            has_ended,
-            catalog,
-            rooms,
-            now_ms(),
-        )?;
+        let (workflow, change) =
+            (goal.workflow_id.clone(), goal.preview(&self.plan, catalog, rooms, now_ms())?);
         Ok(match change {
             None => Verdict::Repeats { workflow },
+            Some(_) if self.plan.replan && self.plan.device_task_requests.is_empty() => {
+                Verdict::Cancels { workflow }
+            }
             Some(a1_bridge::Amendment { added_steps, retired_steps, results }) => {
                 Verdict::Changes { workflow, added_steps, retired_steps, results }
             }

@@ -54,7 +54,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "--fleet {count}: needs {needed} open files; the limit is {allowed}"
     );
     let uplink = Uplink { url, token_file, ca_file };
-    let setup = RobotSetup { uplink, home, speed: sim.speed, catalog, state_dir: None };
+    let setup = RobotSetup {
+        uplink,
+        home,
+        speed: sim.speed,
+        catalog,
+        state_dir: None,
+        turn_timeout_ms: None,
+    };
 
     let mut robots = Vec::new();
     let work = async {

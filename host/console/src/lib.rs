@@ -10,6 +10,7 @@ mod page;
 pub mod record;
 mod resident;
 mod simulated;
+mod supervisor;
 mod view;
 
 use tokio::signal::unix::{SignalKind, signal};

@@ -2,7 +2,7 @@
 
 use std::path::{PathBuf, absolute};
 
-use a1_bridge::{Bridge, Handle, Platform, Settings};
+use a1_bridge::{Bridge, Handle, Observer, Platform, Settings, TurnOutcome};
 use a1_sim::Home;
 use a1_sim::server::{Address, Server};
 use anyhow::Context;
@@ -37,14 +37,26 @@ pub struct RobotSetup {
     pub catalog: Option<PathBuf>,
     /// For the bridge's store. Without one it is temporary, and goes with the robot.
     pub state_dir: Option<PathBuf>,
+    /// With one, a voice agent listens, and a turn waits this long for its reply.
+    pub turn_timeout_ms: Option<u32>,
 }
 
 /// A robot in this process.
 pub struct SimulatedRobot {
     settings: String,
+    has_voice_agent: bool,
     bridge: Mutex<Running>,
     simulator: Server,
     directory: TempDir,
+}
+
+/// The console's conversation shows what the cloud says, so DeviceAgent need not say it.
+struct VoiceAgent;
+
+impl Observer for VoiceAgent {
+    fn speak(&self, _: &TurnOutcome) -> bool {
+        true
+    }
 }
 
 struct Running {
@@ -53,9 +65,11 @@ struct Running {
 }
 
 impl Running {
-    fn start(settings: &str, directory: &TempDir) -> anyhow::Result<Self> {
+    fn start(settings: &str, directory: &TempDir, has_voice_agent: bool) -> anyhow::Result<Self> {
         let settings = Settings::parse(settings, directory.path())?;
-        let (bridge, handle) = Bridge::open(settings, Platform::default())?;
+        let observer = has_voice_agent.then(|| Box::new(VoiceAgent) as _);
+        let (bridge, handle) =
+            Bridge::open(settings, Platform { observer, ..Platform::default() })?;
         let task = tokio::spawn(bridge.run());
         Ok(Self { handle, task: Some(task) })
     }
@@ -76,22 +90,25 @@ impl Drop for Running {
 
 impl SimulatedRobot {
     pub async fn start(device_id: &str, setup: RobotSetup) -> anyhow::Result<Self> {
-        let RobotSetup { uplink, home, speed, catalog, state_dir } = setup;
+        let RobotSetup { uplink, home, speed, catalog, state_dir, turn_timeout_ms } = setup;
         let directory = TempDir::with_prefix("a1-").context("cannot make a state directory")?;
         let socket = Address::Unix(directory.path().join("sim.sock"));
         let simulator = Server::start(&socket, home, speed).await?;
         let mut settings = toml::toml! { device_id = device_id state_dir = "state" };
         let endpoint = socket.to_string();
         settings.insert("device".into(), toml::toml! { endpoint = endpoint }.into());
-        settings.insert("cloud".into(), toml::Value::try_from(uplink.anchored()?)?);
+        let mut cloud = toml::Table::try_from(uplink.anchored()?)?;
+        cloud.extend(turn_timeout_ms.map(|ms| ("turn_timeout_ms".to_owned(), ms.into())));
+        settings.insert("cloud".into(), cloud.into());
         for (key, path) in [("catalog", catalog), ("state_dir", state_dir)] {
             if let Some(path) = path {
                 settings.insert(key.into(), toml::Value::try_from(absolute(path)?)?);
             }
         }
         let settings = settings.to_string();
-        let bridge = Mutex::new(Running::start(&settings, &directory)?);
-        Ok(Self { settings, bridge, simulator, directory })
+        let has_voice_agent = turn_timeout_ms.is_some();
+        let bridge = Mutex::new(Running::start(&settings, &directory, has_voice_agent)?);
+        Ok(Self { settings, has_voice_agent, bridge, simulator, directory })
     }
 
     pub fn simulator(&self) -> &Server {
@@ -106,7 +123,7 @@ impl SimulatedRobot {
     pub async fn restart_bridge(&self) -> anyhow::Result<()> {
         let mut bridge = self.bridge.lock().await;
         bridge.stop().await;
-        *bridge = Running::start(&self.settings, &self.directory)?;
+        *bridge = Running::start(&self.settings, &self.directory, self.has_voice_agent)?;
         Ok(())
     }
 

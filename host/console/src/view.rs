@@ -22,7 +22,8 @@ pub struct RobotSummary {
 
 impl RobotSummary {
     pub fn of(id: &str, robot: &Robot, live: Vec<RunSummary>) -> Self {
-        let is_busy = live.iter().any(|run| !run.is_scheduled);
+        let is_busy =
+            live.iter().any(|run| !run.is_scheduled) || robot.is_seen_busy(crate::now_ms());
         Self { id: id.to_owned(), connected_at_ms: robot.connected_at_ms, is_busy }
     }
 }
@@ -33,6 +34,8 @@ pub struct RobotView {
     namesake_at_ms: Option<u64>,
     /// Absent if it has never connected.
     capabilities: Option<Vec<String>>,
+    /// The names on its map.
+    rooms: Vec<String>,
     context: Option<Received<Fields>>,
     status: Option<Received<StatusReport>>,
     /// Newest first.
@@ -52,6 +55,7 @@ impl RobotView {
             connected_at_ms: robot.connected_at_ms,
             namesake_at_ms: robot.namesake_at_ms,
             capabilities: offers.map(|offers| offers.map(|it| it.name.clone()).collect()),
+            rooms: robot.rooms().into_iter().flatten().map(|room| room.name).collect(),
             context: robot.context.clone(),
             status: robot.status.clone(),
             runs: record.newest_runs(id, LISTED_RUNS)?,
@@ -95,10 +99,11 @@ impl RunView {
         Ok(Some(Self {
             robot: robot.to_owned(),
             summary: run.summary(),
-            goal: run.goal.view(),
-            unanswered: run.goal.unanswered().cloned().collect(),
-            unanswered_steps: run.goal.unanswered().flat_map(steps).collect(),
+            goal: run.supervised.goal.view(),
+            unanswered: run.supervised.goal.unanswered().cloned().collect(),
+            unanswered_steps: run.supervised.goal.unanswered().flat_map(steps).collect(),
             remainder: run
+                .supervised
                 .goal
                 .remainder()
                 .iter()

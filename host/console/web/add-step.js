@@ -76,7 +76,7 @@ export function offerVocabulary(given) {
 }
 
 export function drawAddStep({ robot }) {
-  rooms = robot?.context?.value.map?.rooms?.map((room) => room.name ?? room.id) ?? [];
+  rooms = robot?.rooms ?? [];
   const offered = vocabulary.capabilities.filter(
     ({ name }) => robot?.capabilities?.includes(name) ?? true,
   );

@@ -33,24 +33,17 @@ function failure(source) {
 
 /** The buttons that answer a card, by name. */
 function answers({ goal, remainder }) {
-  const { workflow_id: workflow, steps, events } = goal;
-  const home = {
-    cloud_step_id: `home_${steps.length + 1}`,
-    capability: "return_to_station",
-    purpose: "스테이션 복귀",
-  };
-  const retry = (label) =>
-    remainder.length > 0 && button(label, () => command("retry", { workflow, events }));
-  const dismiss = (label) => button(label, () => command("dismiss", { workflow, events }));
-  const goHome = () =>
-    command("plan", { action: "replan", workflow, text: JSON.stringify([home]) });
+  const { workflow_id: workflow, decision, end } = goal;
+  const seq = decision ? decision.event?.seq : end?.seq;
+  const choose = (label, choice) => button(label, () => command("decide", { workflow, seq, choice }));
+  const retry = (label) => remainder.length > 0 && choose(label, "retry");
   return {
     retry: retry("Try again"),
     finish: retry("Try the rest again"),
-    home: button("Return to the station", goHome),
+    home: choose("Return to the station", "go_home"),
     giveUp: button("Give up", () => control(workflow, "cancel")),
-    dismiss: dismiss("Dismiss"),
-    carryOn: dismiss("Carry on"),
+    dismiss: choose("Dismiss", "dismiss"),
+    carryOn: choose("Carry on", "dismiss"),
   };
 }
 
@@ -110,7 +103,10 @@ function ending({ state, end, gave_up_on: cause, lost }) {
   if (cause && state !== "completed")
     return card("bad", "The replan budget is spent", failure(cause));
   if (state === "failed") return card("bad", "Failed", failure(end));
-  if (end?.stop_confirmed === false) return card("bad", "The stop is not confirmed", failure(end));
+  if (end?.stop_confirmed === false) {
+    const advice = text("It may have gone on. The Context panel shows what it is doing now.");
+    return card("bad", `At ${clock(end.ts_ms)} the robot had not confirmed its stop`, advice);
+  }
   const replaced = text("A newer workflow took the robot's body.");
   return end?.reason_code === "SUPERSEDED" && card("idle", "Replaced", replaced);
 }
@@ -130,9 +126,21 @@ function waiting({ robot, unanswered }, now) {
 /** Most receipts take milliseconds, and a card that flashed by would only move the page. */
 const RECEIPT_MS = 1000;
 
-function drawCountdown({ robot, run, place, now }) {
+/** What the robot last said of the shown workflow. */
+export const statusOf = ({ robot, place }) =>
+  robot?.status?.value.workflows.find((it) => !place.file && it.cloud_workflow_id === place.workflow);
+
+function leftRunning(state) {
+  const { robot, run, place } = state;
+  const goesOn = !place.file && run?.goal.end && robot?.live.some(({ id }) => id === run.summary.id);
+  if (!goesOn || run.summary.is_open) return undefined;
+  return `Its cleaning or patrol ${statusOf(state)?.state === "PAUSED" ? "is paused" : "goes on"}`;
+}
+
+function drawCountdown(state) {
+  const { robot, run, place, now } = state;
   const status = place.file ? undefined : robot?.status;
-  const held = status?.value.workflows.find((it) => it.cloud_workflow_id === run?.goal.workflow_id);
+  const held = statusOf(state);
   const asked = run?.timeline.findLast((entry) => entry.message?.requires_cloud_decision);
   const isCurrent = held?.decision_in_ms !== undefined && status.at_ms >= (asked?.at_ms ?? 0);
   const left = isCurrent && Math.ceil((status.at_ms + held.decision_in_ms - now) / 1000);
@@ -147,6 +155,7 @@ export function drawCards(state) {
   const { goal, unanswered = [] } = run ?? {};
   const isLate = unanswered.some((message) => now - message.issued_at_ms > RECEIPT_MS);
   const expired = unanswered.map((message) => message.expires_at_ms < now);
+  const activity = leftRunning(state);
   const canAnswer = !place.file && !outage && !unanswered.length;
   const facts = goal && [
     goal.decision,
@@ -158,12 +167,13 @@ export function drawCards(state) {
   ];
   draw(
     byId("decision"),
-    [place, facts, run?.remainder, goal?.events, canAnswer, isLate && expired],
+    [place, facts, run?.remainder, goal?.events, canAnswer, activity, isLate && expired],
     () => {
       if (!run) return null;
       return [
         isLate && !place.file && waiting(run, now),
         goal.rejection && card("bad", "The bridge rejected the command", failure(goal.rejection)),
+        activity && card("live", activity),
         question(run, canAnswer) ?? ending(goal),
       ];
     },

@@ -12,8 +12,8 @@ const select = byId("example");
 let examples = {};
 /** An example's name, or a draft's key. */
 let source = recall("editor")?.source;
-/** The drafts that this tab may overwrite. Any other is copied when it is edited. */
-const own = JSON.parse(sessionStorage.getItem("own drafts")) ?? [];
+/** The draft that this tab may overwrite. Any other is copied when it is edited. */
+let own = sessionStorage.getItem("own draft");
 
 const draftKeys = () =>
   Object.keys(localStorage)
@@ -52,10 +52,9 @@ function changed() {
 }
 
 function keepTyped() {
-  if (!own.includes(source)) {
-    source = PREFIX + Date.now();
-    own.push(source);
-    sessionStorage.setItem("own drafts", JSON.stringify(own));
+  if (!own || own !== source) {
+    own = source = PREFIX + Date.now();
+    sessionStorage.setItem("own draft", own);
   }
   localStorage.setItem(source, editor.value);
   for (const key of draftKeys().slice(KEPT_DRAFTS))
@@ -63,7 +62,14 @@ function keepTyped() {
   changed();
 }
 
+/** The text stays in the list as it is now. */
+export function seal() {
+  own = undefined;
+  sessionStorage.removeItem("own draft");
+}
+
 function pick(name) {
+  seal();
   source = name;
   editor.value = name in examples ? withoutIds(examples[name]) : localStorage.getItem(name);
   changed();

@@ -9,7 +9,7 @@ export const unproven = (goal) =>
     .filter((effect) => !effect.proven)
     .map(({ step, evidence }) => (evidence ? `${step} (${spaced(evidence)})` : step));
 
-export function proof(goal) {
+export function proof([goal, callBudget]) {
   if (!goal?.effects.length) return null;
   const missing = unproven(goal);
   const proven = goal.effects.length - missing.length;
@@ -28,6 +28,6 @@ export function proof(goal) {
       goal.end && missing.length > 0 && `; none for ${missing.join(", ")}`,
       goal.missing_events > 0 && `; ${counted(goal.missing_events, "event")} missing`,
     ),
-    html("span", {}, `Replans ${goal.replans_used} of ${goal.replan_budget}`),
+    html("span", {}, `Replans ${goal.replans_used} of ${goal.replan_budget}`, goal.planner_calls > 0 && ` · planner calls ${goal.planner_calls} of ${callBudget}`),
   ];
 }

@@ -159,7 +159,7 @@ const air = ({ pm25, grade }) =>
 /** A real robot gives its rooms' names and no geometry. */
 function roomList([rooms, here]) {
   if (!rooms?.length) return placeholder("No map yet.");
-  const chip = ({ name }) => html("li", { class: name === here ? "live" : "idle" }, name);
+  const chip = (name) => html("li", { class: name === here ? "live" : "idle" }, name);
   return html("ul", { class: "chips", lang: "ko" }, rooms.map(chip));
 }
 
@@ -176,7 +176,7 @@ export function drawHome(state) {
   if (!sim) {
     const here = context?.location?.room_name;
     draw(byId("doing"), [here, isPast], () => here && `${isPast ? "Last seen in" : "In"} ${here}`);
-    draw(byId("floor"), [context?.map?.rooms, here], roomList);
+    draw(byId("floor"), [state.robot?.rooms, here], roomList);
     return;
   }
   draw(byId("doing"), outage ? "Last known" : doing(sim), (text) => text);

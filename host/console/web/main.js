@@ -3,6 +3,7 @@
 import { drawAddStep, offerVocabulary } from "./add-step.js";
 import { show } from "./address.js";
 import { api } from "./api.js";
+import { drawConversation } from "./conversation.js";
 import { drawDevice } from "./device.js";
 import { byId } from "./dom.js";
 import { offerExamples } from "./drafts.js";
@@ -16,6 +17,7 @@ import { drawWorkflow } from "./workflow.js";
 
 const PANELS = [
   drawMasthead,
+  drawConversation,
   drawPlan,
   drawAddStep,
   drawWorkflow,

@@ -2,7 +2,7 @@
 
 import { go, show } from "./address.js";
 import { badge, button, byId, code, draw, drawOptions, duration, html } from "./dom.js";
-import { post } from "./store.js";
+import { insist, undeliveredStops } from "./store.js";
 import { clock } from "./words.js";
 
 /** The robot is asked twice a second, so an answer older than this is no longer its present. */
@@ -30,10 +30,12 @@ export const isCurrent = (state, received) =>
 
 function stopNews({ robot, place, now }) {
   const stop = robot?.runs.find((run) => run.is_stop);
-  if (!stop || (!stop.is_open && now - stop.began_at_ms > STOP_NEWS_MS)) return undefined;
+  // A Stop that failed is news until the person has gone on to something else.
+  const isOld = stop?.state === "completed" ? now - stop.ended_at_ms > STOP_NEWS_MS : stop !== robot?.runs[0];
+  if (!stop || (!stop.is_open && isOld)) return undefined;
   const [id, time] = [place.robot, clock(stop.began_at_ms)];
   if (stop.state === "completed") return ["good", `${id} confirmed the Stop of ${time}.`, stop.id];
-  const text = robot.connected_at_ms
+  const text = robot.connected_at_ms || stop.state !== "candidate"
     ? `${id} has not confirmed the Stop of ${time}.`
     : `The Stop of ${time} has not reached ${id}, which is offline. It is sent when it connects.`;
   return ["bad", `${text} The robot may still be moving.`, stop.id];
@@ -49,7 +51,7 @@ function linkNews(state) {
     ];
   if (!id || (!robot && !isLoaded)) return undefined;
   const waits = "A plan waits for it for 2 minutes.";
-  if (!robot?.capabilities) return ["warn", `${id} has never connected to this console. ${waits}`];
+  if (!robot?.capabilities && !robot?.connected_at_ms && !robot?.status) return ["warn", `${id} has never connected to this console. ${waits}`];
   const heard =
     robot.status && ` It last answered ${duration(Math.max(now - robot.status.at_ms, 1000))} ago.`;
   return {
@@ -71,6 +73,10 @@ function news(state) {
     `Two bridges call themselves ${place.robot}. You see and command the one that connected first; ` +
     "the other is turned away. Give each its own device_id.";
   return [
+    ...undeliveredStops().map((words) => [
+      "bad",
+      `${words} has not reached the console. The robot may still be moving. Keep this page open, and it tries again.`,
+    ]),
     linkNews(state),
     storageError && [
       "bad",
@@ -109,11 +115,10 @@ export function drawMasthead(state) {
   );
 }
 
-/** Only where there is no doubt, and then it is written into the address and stays. */
-export function chooseRobot({ place, robots, resident, isLoaded }) {
-  const only = resident ?? (robots.length === 1 && robots[0].id);
-  if (isLoaded && !place.robot && only) go({ ...place, robot: only }, "replaceState");
+/** Only the console's own robot, which is in nobody's home. */
+export function chooseRobot({ place, resident, isLoaded }) {
+  if (isLoaded && !place.robot && resident) go({ ...place, robot: resident }, "replaceState");
 }
 
 byId("robot").addEventListener("change", ({ target }) => go({ robot: target.value }));
-byId("stop").addEventListener("click", () => post("stop", {}));
+byId("stop").addEventListener("click", () => insist("Stop", "stop", {}));

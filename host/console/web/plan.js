@@ -2,6 +2,7 @@
 
 import { api } from "./api.js";
 import { byId, code, counted, draw, html } from "./dom.js";
+import { seal } from "./drafts.js";
 import { drawEditor } from "./editor.js";
 import { speaker } from "./speaker.js";
 import { command, state } from "./store.js";
@@ -25,6 +26,7 @@ function wording(verdict) {
   if (verdict.kind === "refused") return ["bad", code(verdict.code), " ", verdict.detail];
   if (verdict.kind === "starts")
     return ["good", `passes admission, ${counted(verdict.steps, "step")}`];
+  if (verdict.kind === "cancels") return ["warn", "has no steps, so it cancels the workflow"];
   if (verdict.kind === "repeats") return ["warn", "changes nothing; these steps need new ids"];
   const changes = [
     verdict.added_steps && `adds ${counted(verdict.added_steps, "step")}`,
@@ -76,7 +78,7 @@ async function check(now) {
   };
   const steps = goal?.steps.map((step) => [step.state, step.retired]);
   const newest = now.robot?.runs[0];
-  const question = JSON.stringify([body, now.robot?.context?.value.map?.rooms, steps, newest]);
+  const question = JSON.stringify([body, now.robot?.rooms, steps, newest]);
   if (now.outage || question === asked) return;
   asked = question;
   const answer = await api("preview", body).catch((error) => ({
@@ -105,6 +107,7 @@ export function drawPlan(now) {
 for (const action of Object.keys(ACTIONS)) {
   byId(action).addEventListener("click", () => {
     const workflow = action === "send" ? undefined : state().place.workflow;
+    seal();
     command("plan", { action, workflow, text: byId("plan").value });
   });
 }

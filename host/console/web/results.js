@@ -23,10 +23,14 @@ function fieldsRead(id, steps) {
   return [...fields];
 }
 
-function form({ workflow, id, purpose, fields }) {
-  const inputs = (fields.length ? fields : ["result"]).map((name) =>
-    html("input", { name, required: fields.length ? "" : null, autocomplete: "off" }),
-  );
+function form({ robot, workflow, id, purpose, fields }) {
+  const keptInput = (name) => {
+    const key = JSON.stringify(["result", robot, workflow, id, name]);
+    const input = ({ target }) => sessionStorage.setItem(key, target.value);
+    const required = fields.length ? "" : null;
+    return html("input", { name, required, autocomplete: "off", value: sessionStorage.getItem(key), input });
+  };
+  const inputs = (fields.length ? fields : ["result"]).map(keptInput);
   const submit = (event) => {
     event.preventDefault();
     const values = inputs.map((input) => [input.name, typed(input.value.trim() || "{}")]);

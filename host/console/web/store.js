@@ -26,7 +26,7 @@ export function state() {
   return {
     ...data,
     ...(!isLoaded && { run: undefined, saved_at_ms: undefined }),
-    ...(!hasRobot && { robot: undefined, sim: undefined, drops: [] }),
+    ...(!hasRobot && { robot: undefined, conversation: undefined, sim: undefined, drops: [] }),
     place,
     isLoaded,
     outage,
@@ -92,10 +92,35 @@ export async function command(path, body) {
   if (workflow && queryOf(address()) === queryOf(before)) show(workflow);
 }
 
-/** Never held back as a repeat, since a pause or a cancel has to get through. */
+const undelivered = new Set();
+export const undeliveredStops = () => [...undelivered].map(({ words }) => words);
+
+/** For what stops the robot. It is never taken for a repeat, and is sent until the console answers. */
+export async function insist(name, path, body) {
+  const { robot } = address();
+  const request = { robot, at_ms: now(), speaker_policy: speaker(), ...body };
+  const stop = { words: `The ${name} for ${robot}` };
+  const late = setTimeout(() => undelivered.add(stop) && announce(), RETRY_MS);
+  try {
+    for (;;) {
+      try {
+        return await api(path, request);
+      } catch (error) {
+        if (!(error instanceof NoAnswer)) return void notify(`${robot}: ${error.message}`);
+        await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      }
+    }
+  } finally {
+    clearTimeout(late);
+    undelivered.delete(stop);
+    refresh();
+  }
+}
+
 export async function control(workflow, verb) {
-  const before = address();
-  const isSent = await post("control", { workflow, verb });
+  const [before, body] = [address(), { workflow, verb }];
+  const name = verb === "pause" ? "Pause" : "Cancel";
+  const isSent = await (verb === "resume" ? post("control", body) : insist(name, "control", body));
   if (isSent && queryOf(address()) === queryOf(before)) show(workflow);
 }
 

@@ -2,7 +2,7 @@
 
 import { address, go, queryOf, show } from "./address.js";
 import { api } from "./api.js";
-import { drawCards } from "./cards.js";
+import { drawCards, statusOf } from "./cards.js";
 import { badge, button, byId, draw, drawOptions, html, placeholder } from "./dom.js";
 import { startDraft } from "./drafts.js";
 import { heading, proof } from "./goal.js";
@@ -31,19 +31,27 @@ function cancelTarget(now) {
 
 /** What the controls were last drawn for, which is what a click means. */
 let toCancel;
+/** A click that was meant for one workflow must not land on the next. */
+const RETARGET_MS = 1200;
+let lastTarget = { id: undefined, place: undefined, until: 0 };
 
 function drawControls(now) {
   const goal = now.place.file ? undefined : now.run?.goal;
   const isLive = goal && liveRuns(now).some((run) => isShown(now, run));
   const isInterrupted = ["INTERRUPTED", "SAFETY_STOP"].includes(goal?.decision?.event?.reason_code);
   toCancel = cancelTarget(now);
+  const place = queryOf(now.place);
+  const isSwitch = lastTarget.place === place && lastTarget.id !== toCancel?.id;
+  if (toCancel && isSwitch && performance.now() < lastTarget.until) toCancel = undefined;
+  else if (toCancel) lastTarget = { id: toCancel.id, place, until: performance.now() + RETARGET_MS };
+  const isPaused = goal?.paused || statusOf(now)?.state === "PAUSED";
   const isOther = toCancel && !isShown(now, toCancel);
   byId("cancel").textContent = isOther ? "Cancel the running one" : "Cancel";
   byId("cancel").title = toCancel ? `Cancel ${titleOf(toCancel)}` : "";
   byId("undo").hidden = !(isLive && !goal.end && goal.steps.some((step) => step.compensation));
   const enabled = {
-    pause: isLive && !goal.paused,
-    resume: isLive && !now.outage && (goal.paused || isInterrupted),
+    pause: isLive && !isPaused,
+    resume: isLive && !now.outage && (isPaused || isInterrupted),
     cancel: toCancel,
   };
   for (const [id, isEnabled] of Object.entries(enabled)) byId(id).disabled = !isEnabled;
@@ -69,7 +77,7 @@ function drawOthers(now) {
         {},
         run.is_scheduled
           ? "Scheduled: "
-          : run.is_open
+          : run.state !== "completed"
             ? "Unfinished: "
             : "Still cleaning or on patrol: ",
         html("b", {}, titleOf(run)),
@@ -157,7 +165,7 @@ export function drawWorkflow(now) {
   drawOthers(now);
   drawAbout(now);
   drawSteps(now);
-  draw(byId("proof"), now.run?.goal, proof);
+  draw(byId("proof"), [now.run?.goal, now.conversation?.call_budget ?? "?"], proof);
   drawCards(now);
   drawResultForms(now);
   const isPast = now.run?.summary.is_open && !now.place.file && reach(now) !== "connected";

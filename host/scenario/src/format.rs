@@ -43,6 +43,8 @@ pub struct Scenario {
     /// The text of a site catalog.
     pub(crate) catalog: Option<String>,
     catalog_file: Option<PathBuf>,
+    /// If false, what the cloud says first goes to DeviceAgent.
+    pub(crate) voice_agent_listens: Option<bool>,
     /// Messages to the cloud that are not checked.
     #[serde(skip)]
     pub(crate) ignore: Vec<Pattern>,
@@ -71,7 +73,12 @@ pub(crate) struct Beat {
     cloud: Option<Map<String, Value>>,
     steps: Option<Vec<Value>>,
     cloud_text: Option<String>,
+    pub turn: Option<Map<String, Value>>,
+    /// With any, the scenario's cloud is the real Supervisor.
+    pub answers: Vec<Value>,
     wait_s: f64,
+    pub asked: Vec<Pattern>,
+    pub said: Vec<Pattern>,
     pub upstream: Vec<Pattern>,
     pub did: Vec<Pattern>,
     pub any_order: bool,
@@ -119,7 +126,8 @@ impl Beat {
         }
         let mut message = self.cloud.clone().unwrap_or_default();
         message.entry("type").or_insert(json!("device_task_requests"));
-        if !message["type"].as_str().is_some_and(|kind| kind.starts_with("get_")) {
+        if !message["type"].as_str().is_some_and(|kind| kind.starts_with("get_") || kind == "reply")
+        {
             message.entry("cloud_workflow_id").or_insert(json!(DEFAULT_WORKFLOW));
         }
         if let Some(steps) = &self.steps {

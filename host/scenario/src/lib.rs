@@ -7,6 +7,7 @@ mod format;
 mod line;
 mod observe;
 mod play;
+mod supervisor;
 mod world;
 
 pub use cli::{Args, run};

@@ -1,5 +1,6 @@
 //! Turns the bridge's messages and the robot's journal into lines.
 
+use a1_bridge::voice::Speech;
 use a1_sim::{Activity, Deed, TaskRef};
 use serde_json::{Value, json};
 
@@ -31,6 +32,13 @@ pub(crate) fn upstream(message: &Value) -> Option<Line> {
         _ => line([text("type")], fields),
     })
     .filter(|line| !line.words.is_empty())
+}
+
+pub(crate) fn speech(speech: &Speech) -> Line {
+    match speech {
+        Speech::Outcome(_, outcome) => line([Some(plain(&json!(outcome.status)))], json!(outcome)),
+        Speech::Unprompted(outcome) => line([Some("unprompted".to_owned())], json!(outcome)),
+    }
 }
 
 /// Adds the deed's line, if it has one. A departure and its arrival become one `went`.

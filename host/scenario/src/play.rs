@@ -1,5 +1,7 @@
 //! Plays a scenario and judges what followed.
 
+use std::mem::take;
+
 use a1_sim::Dialect;
 use anyhow::{Context, bail};
 use serde::Serialize;
@@ -111,6 +113,10 @@ fn play_beat(world: &mut World, beat: &Beat, scenario: &Scenario) -> anyhow::Res
     for mishap in &beat.bridge {
         world.suffer(*mishap)?;
     }
+    world.supervisor.iter_mut().for_each(|it| it.answers.extend(beat.answers.clone()));
+    if let Some(turn) = &beat.turn {
+        world.say(serde_json::from_value(turn.clone().into()).context("turn")?)?;
+    }
     if let Some(text) = beat.message() {
         world.send_from_cloud(text)?;
     }
@@ -130,6 +136,14 @@ fn play_beat(world: &mut World, beat: &Beat, scenario: &Scenario) -> anyhow::Res
         first_difference(expected_messages, &upstream, order(Order::WithinLanes))
     {
         bail!("upstream: {difference}");
+    }
+    let asked = world.supervisor.as_mut().map(|it| take(&mut it.asked)).unwrap_or_default();
+    for (key, expected, seen) in
+        [("asked", &beat.asked, asked), ("said", &beat.said, take(&mut world.said))]
+    {
+        if let Some(difference) = first_difference(expected, &seen, Order::Exact) {
+            bail!("{key}: {difference}");
+        }
     }
     check_state(&beat.state, &json!(world.sim.snapshot())).context("state")
 }

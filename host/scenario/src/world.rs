@@ -6,13 +6,16 @@ use a1_bridge::{
     Catalog, DeviceMessage,
     runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn},
     store::{Batch, MemoryStorage, StoreError},
+    voice::{Speech, Utterance, Voice},
 };
+use a1_cloud::{Rules, Surroundings};
 use a1_sim::{Dialect, Happening, Simulator};
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    Direction, Message, Outcome, Scenario, Stage, cloud::Inbox, format::Mishap, line::Line, observe,
+    Direction, Message, Outcome, Scenario, Stage, cloud::Inbox, format::Mishap, line::Line,
+    observe, supervisor::Supervisor,
 };
 
 const WALL_START_MS: u64 = 1_785_400_000_000;
@@ -31,7 +34,12 @@ enum Disk {
 pub(crate) struct World<'a> {
     pub sim: Simulator,
     pub dialect: Dialect,
-    runner: Option<CloudIntentWorkflowRunner>,
+    pub supervisor: Option<Supervisor>,
+    /// What the voice agent was given.
+    pub said: Vec<Line>,
+    voice_agent_listens: bool,
+    turns: u64,
+    runner: Option<(CloudIntentWorkflowRunner, Voice)>,
     /// What the runner has yet to hear.
     inputs: Vec<Input>,
     config: Config,
@@ -61,13 +69,21 @@ impl<'a> World<'a> {
         let sites: Vec<_> =
             [&stage.catalog, &scenario.catalog].into_iter().flatten().map(String::as_str).collect();
         let site = (!sites.is_empty()).then(|| Catalog::with_sites(&sites)).transpose();
+        let catalog = site.context("catalog")?.unwrap_or_else(Catalog::builtin);
+        let rules = Rules { runs_cloud_steps: true, ..Rules::default() };
+        let is_supervised = scenario.then.iter().any(|beat| !beat.answers.is_empty());
         let mut world = Self {
+            supervisor: is_supervised
+                .then(|| Supervisor::new(Surroundings::new("a1", catalog.clone(), rules))),
+            said: Vec::new(),
+            voice_agent_listens: scenario.voice_agent_listens.unwrap_or(true),
+            turns: 0,
             dialect: home.agent.dialect,
             sim: Simulator::new(home, WALL_START_MS).context("home")?,
             runner: None,
             inputs: Vec::new(),
             config: scenario.config(),
-            catalog: site.context("catalog")?.unwrap_or_else(Catalog::builtin),
+            catalog,
             boot: Boot::default(),
             booted_at: 0,
             wall_ahead_ms: 0,
@@ -146,6 +162,13 @@ impl<'a> World<'a> {
         self.settle()
     }
 
+    pub fn say(&mut self, utterance: Utterance) -> anyhow::Result<()> {
+        self.note("user", &utterance.utterance);
+        self.turns += 1;
+        self.runner.as_mut().context("turn: the bridge is stopped")?.1.hear(self.turns, utterance);
+        self.settle()
+    }
+
     pub fn wait(&mut self, ms: u64) -> anyhow::Result<()> {
         let until = self.sim.now_ms() + ms;
         self.connect_device();
@@ -172,7 +195,8 @@ impl<'a> World<'a> {
 
     /// On the simulator's clock.
     fn bridge_deadline(&self) -> Option<u64> {
-        let deadline = self.runner.as_ref()?.deadline()?;
+        let (runner, voice) = self.runner.as_ref()?;
+        let deadline = runner.deadline().into_iter().chain(voice.deadline()).min()?;
         Some(deadline.saturating_add(self.booted_at).saturating_sub(UPTIME_AT_BOOT_MS))
     }
 
@@ -197,7 +221,8 @@ impl<'a> World<'a> {
         if self.boot.store_is_behind {
             self.inbox.forget_seqs();
         }
-        self.runner = Some(runner);
+        self.runner =
+            Some((runner, Voice::new(&self.config, self.catalog.clone(), self.boot.nonce)));
         if self.cloud_is_up {
             self.connect_cloud();
         }
@@ -283,8 +308,19 @@ impl<'a> World<'a> {
     /// False if the bridge had nothing to send or store.
     fn run_bridge(&mut self) -> anyhow::Result<bool> {
         let turn = Turn::new(self.now(), std::mem::take(&mut self.inputs));
-        let Some(runner) = &mut self.runner else { return Ok(false) };
-        let outputs = runner.turn(turn, &self.storage);
+        let Some((runner, voice)) = &mut self.runner else { return Ok(false) };
+        let outputs = voice.turn(runner, turn, &self.storage);
+        let mut said = Vec::new();
+        for speech in voice.take_speech() {
+            match speech {
+                Speech::Unprompted(speech) if !self.voice_agent_listens => voice.speak(&speech.say),
+                speech => said.push(observe::speech(&speech)),
+            }
+        }
+        for line in said {
+            self.note("said", format_args!("{line}: {}", line.fields["say"]));
+            self.said.push(line);
+        }
         let was_busy = !outputs.is_empty();
         for output in outputs {
             match output {
@@ -301,7 +337,7 @@ impl<'a> World<'a> {
                 Output::Commit(batch) => self.commit(batch),
                 Output::Upstream(message) => self.receive(&message.text)?,
                 // Calls go out at once, so none is left to withdraw. Only the cloud sends and listens.
-                Output::Withdraw(_) | Output::HandOverReceipt { .. } | Output::Announce(_) => {}
+                _ => {}
             }
         }
         Ok(was_busy)
@@ -316,6 +352,12 @@ impl<'a> World<'a> {
             let detail = message["detail"].as_str().map(|detail| format!(" ({detail})"));
             self.note("upstream", format_args!("{line}{}", detail.unwrap_or_default()));
             self.upstream.push(line);
+        }
+        let now_ms = WALL_START_MS + self.sim.now_ms();
+        let answers = self.supervisor.as_mut().map(|it| it.hear(text, now_ms)).transpose()?;
+        for answer in answers.into_iter().flatten() {
+            self.note("cloud", json!(answer));
+            self.deliver(json!(answer).to_string())?;
         }
         match message.get("event_fingerprint") {
             Some(it) => {

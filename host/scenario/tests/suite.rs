@@ -6,7 +6,7 @@ use std::{
     sync::LazyLock,
 };
 
-use a1_bridge::contract::{Decoded, ReasonCode, decode, respelled};
+use a1_bridge::contract::{CloudMessage, Decoded, ReasonCode, decode, respelled};
 use a1_scenario::{Direction, Feature, Outcome, Scenario, Stage, load};
 use a1_sim::Dialect;
 use serde_json::Value;
@@ -230,6 +230,12 @@ fn the_clouds_schema_and_the_bridge_agree_on_what_can_be_read() {
     let schema = schema("cloud-to-bridge");
     let sent = PLAYED.iter().flat_map(|(_, outcome)| &outcome.messages);
     for message in sent.filter(|message| message.direction == Direction::FromCloud) {
+        // The voice reads these, field by field.
+        if let Some(reply) = message.text.parse().ok().filter(|it: &Value| it["type"] == "reply") {
+            let is_typed = serde_json::from_value::<CloudMessage>(reply.clone()).is_ok();
+            assert!(!is_typed || schema.is_valid(&reply), "{reply}");
+            continue;
+        }
         let is_valid = respelled(&message.text).is_ok_and(|json| schema.is_valid(&json));
         match decode(&message.text) {
             Decoded::Message(_) => assert!(is_valid, "{}", message.text),

@@ -101,7 +101,7 @@ impl Bench {
                         inputs.push(Input::Committed(Ok(())));
                     }
                     Output::Upstream(message) => receipts.extend(checked_receipt(&message.text)),
-                    Output::Withdraw(_) | Output::HandOverReceipt { .. } | Output::Announce(_) => {}
+                    _ => {}
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use crate::contract::{CloudMessage, Control, Plan, limits};
 use crate::runner::model::CommandKind;
-use crate::runner::uplink::Origin;
+use crate::runner::uplink::{Origin, Via};
 
 #[derive(PartialEq)]
 pub enum Command {
@@ -25,7 +25,18 @@ impl Command {
         })
     }
 
-    pub fn origin(&self, ticket: Option<u64>, ignored_fields: Vec<String>) -> Origin {
+    /// Makes it too late to start anything. False if that leaves nothing to decide.
+    pub fn expire(&mut self) -> bool {
+        match self {
+            // A repeat is still a duplicate, and a stop still stops.
+            Self::Plan(plan) => plan.expires_at_ms = Some(0),
+            Self::Control(kind, _) if !kind.is_stop() => return false,
+            Self::Control(_, control) => control.compensate = false,
+        }
+        true
+    }
+
+    pub fn origin(&self, via: Via, ignored_fields: Vec<String>) -> Origin {
         let (request_id, workflow_id) = match self {
             Self::Plan(plan) => (plan.request_id.as_deref(), plan.workflow_id()),
             Self::Control(_, control) => {
@@ -35,7 +46,7 @@ impl Command {
         let echo =
             |id: Option<&str>| id.filter(|id| id.len() <= limits::ID_BYTES).map(str::to_owned);
         Origin {
-            ticket,
+            via,
             request_id: echo(request_id),
             workflow_id: echo(workflow_id),
             ignored_fields,

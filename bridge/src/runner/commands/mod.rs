@@ -24,7 +24,7 @@ use super::model::{
     CallId, Change, CommandKind, CommitId, Workflow, WorkflowKey, WorkflowName, Workflows,
 };
 use super::persist::{Records, Remembered};
-use super::uplink::{Origin, Uplink};
+use super::uplink::{Origin, Uplink, Via};
 use crate::admission::{CheckedPlan, check_form};
 use crate::contract::{Control, ReasonCode, ReceiptStatus, Rejection};
 use crate::store::Storage;
@@ -86,6 +86,8 @@ pub struct Commands {
     awaiting_context: Option<PlanAwaitingContext>,
     nonce: u64,
     keys_made: u64,
+    /// By the button, another app, or a command that was handed over.
+    pub local_stops: u64,
 }
 
 /// A plan that was refused on a context that may be old: a room may have been added, or a patrol
@@ -134,6 +136,7 @@ impl Commands {
             awaiting_context: None,
             nonce,
             keys_made: 0,
+            local_stops: 0,
         }
     }
 
@@ -152,7 +155,7 @@ impl Commands {
     ) {
         if let Some(awaiting) = &self.awaiting_context
             && awaiting.command == command
-            && awaiting.origin.ticket.or(origin.ticket).is_none()
+            && [awaiting.origin.via, origin.via] == [Via::Link; 2]
         {
             return;
         }
@@ -221,6 +224,8 @@ impl Commands {
         verdict: Result<Acceptance, Rejection>,
         scene: &mut Scene<'_>,
     ) {
+        let has_stopped = origin.has_stopped || verdict.as_ref().is_ok_and(|it| it.has_stopped);
+        self.local_stops += u64::from(has_stopped && matches!(origin.via, Via::HandOver { .. }));
         self.receipts.answer(origin, verdict, scene.workflows, scene.uplink, scene.env);
     }
 
@@ -371,6 +376,7 @@ impl Commands {
 
     /// For a stop that no command brought.
     pub fn stop_at_once(&mut self, change: Change, all: &mut Workflows, env: &Environment) {
+        self.local_stops += 1;
         // The context that it comes with must not let a plan from before it through.
         if let Some(awaiting) = &mut self.awaiting_context {
             let made_at = match &change {

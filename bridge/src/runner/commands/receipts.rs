@@ -3,7 +3,7 @@
 use crate::contract::{ReceiptStatus, Rejection};
 use crate::runner::environment::Environment;
 use crate::runner::model::{CommitId, Workflows};
-use crate::runner::uplink::{Origin, Uplink};
+use crate::runner::uplink::{Origin, Uplink, Via};
 
 /// While a commit hangs, repeats pile up. The cloud sends the unanswered ones again.
 const MOST_WAITING: usize = 4_096;
@@ -41,7 +41,7 @@ impl Receipts {
         let has_changed_nothing = verdict.is_err() && !origin.has_stopped;
         let is_repeat =
             verdict.as_ref().is_ok_and(|taken| taken.status == ReceiptStatus::Duplicate);
-        let is_droppable = is_repeat && origin.ticket.is_none();
+        let is_droppable = is_repeat && origin.via == Via::Link;
         let receipt = Waiting { origin, verdict, waits_for: env.writes.last_needed() };
         if has_changed_nothing || receipt.is_due(env) {
             receipt.send(all, uplink, env);

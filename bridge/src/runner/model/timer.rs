@@ -32,6 +32,8 @@ pub enum Timer {
     Resend,
     /// `hello` stops waiting for DeviceAgent.
     Hello,
+    /// So does a spoken turn.
+    Description,
 }
 
 /// The earliest of the timers that were set. Each look at a workflow sets them anew from its

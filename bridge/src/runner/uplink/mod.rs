@@ -1,15 +1,18 @@
 //! What goes to the cloud: answers, which are sent once, and events, which are stored.
 
 mod answers;
+mod description;
 mod history;
 mod loops;
 mod outbox;
 mod report;
 
+pub use description::describe;
 pub use history::{Overview, RecentDrop, RecentEvent};
 pub use outbox::OutboxCounts;
 
 use self::answers::Answers;
+use self::description::Descriptions;
 use self::history::History;
 use self::outbox::{Outbox, Weight};
 use super::environment::{Environment, Urgency};
@@ -27,14 +30,28 @@ pub struct Uplink {
     pub outbox: Outbox,
     pub answers: Answers,
     pub history: History,
-    hand_over_receipts: Vec<Output>,
+    pub descriptions: Descriptions,
+    local_receipts: Vec<Output>,
+}
+
+/// The way that a command came, which its receipt goes back.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Via {
+    #[default]
+    Link,
+    HandOver {
+        ticket: u64,
+    },
+    Reply {
+        reply: u64,
+        place: usize,
+    },
 }
 
 /// Where a command came from, and what its receipt says besides the verdict.
 #[derive(Clone, Default)]
 pub struct Origin {
-    /// Set for a command that was handed over, not sent on the link.
-    pub ticket: Option<u64>,
+    pub via: Via,
     pub request_id: Option<String>,
     pub workflow_id: Option<String>,
     pub ignored_fields: Vec<String>,
@@ -48,7 +65,8 @@ impl Uplink {
             outbox: Outbox::new(nonce, counts),
             answers: Answers::new(state_lost),
             history: History::default(),
-            hand_over_receipts: Vec::new(),
+            descriptions: Descriptions::default(),
+            local_receipts: Vec::new(),
         }
     }
 
@@ -110,11 +128,15 @@ impl Uplink {
     }
 
     fn send_receipt(&mut self, origin: Origin, receipt: Box<Receipt>, env: &Environment) {
-        match origin.ticket {
-            Some(ticket) => {
-                self.hand_over_receipts.push(Output::HandOverReceipt { ticket, receipt })
+        match origin.via {
+            Via::Link => self.answers.send_receipt(receipt, env.clock.now),
+            Via::HandOver { ticket } => {
+                self.local_receipts.push(Output::HandOverReceipt { ticket, receipt })
             }
-            None => self.answers.send_receipt(receipt, env.clock.now),
+            Via::Reply { reply, place } => {
+                self.answers.send_receipt(receipt.clone(), env.clock.now);
+                self.local_receipts.push(Output::ReplyReceipt { reply, place, receipt });
+            }
         }
     }
 
@@ -255,7 +277,7 @@ impl Uplink {
             link_room = link_room.saturating_sub(message.text.len());
             outputs.push(Output::Upstream(message));
         }
-        outputs.append(&mut self.hand_over_receipts);
+        outputs.append(&mut self.local_receipts);
         outputs.extend(self.outbox.announced.drain(..).map(Output::Announce));
     }
 

@@ -1,6 +1,7 @@
 //! What a person tells a robot. Each route answers with the workflow that it touched.
 
 use a1_bridge::contract::{CloudMessage, SpeakerPolicy};
+use a1_cloud::Decision;
 use anyhow::{Context, ensure};
 use axum::Json;
 use axum::extract::State;
@@ -10,24 +11,24 @@ use serde_json::json;
 use super::{Answer, Console, RobotId, Shared};
 use crate::draft::{Action, Draft};
 use crate::now_ms;
-use crate::record::{Note, Origin};
+use crate::record::{Note, Origin, Run};
 
 /// The page gives up sooner, and says that nothing will follow.
 const CLICK_LIFETIME_MS: u64 = 5_000;
 
 #[derive(Deserialize)]
 pub struct Click<T> {
-    robot: RobotId,
+    pub robot: RobotId,
     /// By the console's clock, as the page reckons it.
     at_ms: Option<u64>,
     speaker_policy: Option<SpeakerPolicy>,
     #[serde(flatten)]
-    what: T,
+    pub what: T,
 }
 
 impl<T> Click<T> {
     /// A request can wait in the socket of a console that hangs, and motion must not come late.
-    fn check_age(&self) -> anyhow::Result<()> {
+    pub fn check_age(&self) -> anyhow::Result<()> {
         let is_fresh = self.at_ms.is_none_or(|at| now_ms().saturating_sub(at) <= CLICK_LIFETIME_MS);
         ensure!(is_fresh, "the console got this too late, and did not send it");
         Ok(())
@@ -47,20 +48,48 @@ pub async fn plan(State(console): Shared, Json(click): Json<Click<PlanText>>) ->
 }
 
 #[derive(Deserialize)]
-pub struct OfWorkflow {
+pub struct Decided {
     workflow: String,
+    /// Of the event that the card was drawn for. Absent for a signal.
+    seq: Option<u64>,
+    choice: Choice,
 }
 
-pub async fn retry(State(console): Shared, Json(click): Json<Click<OfWorkflow>>) -> Answer<String> {
-    let workflow = click.what.workflow.clone();
-    let run = console.cloud.read(|record| record.run(&click.robot.0, &workflow))?;
-    let goal = run.context("this console has no such run")?.goal;
-    let (view, steps) = (goal.view(), goal.remainder());
-    let is_asked =
-        (view.decision.is_some() || view.lacks_evidence) && goal.unanswered().next().is_none();
-    let steps = (is_asked && !steps.is_empty()).then_some(steps);
-    let steps = steps.context("that question has been answered, or has passed")?;
-    Ok(Json(send_plan(&console, &click, &json!(steps).to_string(), &Action::Replan { workflow })?))
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Choice {
+    Retry,
+    GoHome,
+    Dismiss,
+}
+
+/// Another tab, or the planner, may have answered first, and the robot have asked anew.
+pub async fn decide(State(console): Shared, Json(click): Json<Click<Decided>>) -> Answer<String> {
+    let Decided { workflow, seq, choice } = &click.what;
+    let run = console.cloud.read(|record| record.run(&click.robot.0, workflow))?;
+    let goal = run.context("this console has no such run")?.supervised.goal;
+    let view = goal.view();
+    let question = match view.decision {
+        Some(Decision::Event(event)) => Some(Some(event.seq)),
+        Some(Decision::Signal(_)) => Some(None),
+        None => view.lacks_evidence.then(|| view.end.map(|end| end.seq)),
+    };
+    let stands = question == Some(*seq) && goal.unanswered().next().is_none();
+    stands.then_some(()).context("that question has been answered, or has passed")?;
+    let steps = match choice {
+        Choice::Retry => json!(goal.remainder()),
+        Choice::GoHome => {
+            let id = format!("home_{}", view.steps.len() + 1);
+            json!([{"cloud_step_id": id, "capability": "return_to_station", "purpose": "스테이션 복귀"}])
+        }
+        Choice::Dismiss => {
+            let dismiss = |run: &mut Run| run.supervised.goal.dismiss_decision();
+            console.cloud.exchange(&click.robot.0, |it| it.change_run(workflow, dismiss))?;
+            return Ok(Json(workflow.clone()));
+        }
+    };
+    let replan = Action::Replan { workflow: workflow.clone() };
+    Ok(Json(send_plan(&console, &click, &steps.to_string(), &replan)?))
 }
 
 fn send_plan<T>(
@@ -76,6 +105,8 @@ fn send_plan<T>(
             Draft::read(text, click.speaker_policy.as_ref(), action, |kind| it.new_id(kind))?;
         let workflow = draft.workflow().to_owned();
         if it.record.summary(it.id, &workflow)?.is_none() {
+            // The robot never sees the effects, so it would run a plan that the editor has refused.
+            draft.intent.check(&draft.plan)?;
             for fault in faults {
                 it.note_in(Some(&workflow), Note::StandingFault(fault))?;
             }
@@ -125,12 +156,4 @@ pub struct Nothing {}
 /// As the cloud itself, whoever the chosen speaker is, so that no owner can refuse it.
 pub async fn stop(State(console): Shared, Json(click): Json<Click<Nothing>>) -> Answer<String> {
     Ok(Json(console.cloud.stop(&click.robot.0)?))
-}
-
-pub async fn dismiss(
-    State(console): Shared,
-    Json(click): Json<Click<OfWorkflow>>,
-) -> Answer<String> {
-    console.cloud.exchange(&click.robot.0, |it| it.dismiss_decision(&click.what.workflow))?;
-    Ok(Json(click.what.workflow))
 }

@@ -51,7 +51,7 @@ pub async fn preview(
             Err(rejection) => return Ok(Verdict::from(rejection.clone())),
         };
         let run = robot.as_ref().map(|id| cloud.read(|record| record.run(id, draft.workflow())));
-        let goal = run.transpose()?.flatten().map(|run| run.goal);
+        let goal = run.transpose()?.flatten().map(|run| run.supervised.goal);
         Ok(draft.verdict(goal.as_ref(), &console.catalog, rooms.as_deref()))
     };
     let judge_change = |action: fn(String) -> Action| {

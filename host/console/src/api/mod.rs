@@ -1,6 +1,7 @@
 //! The HTTP routes behind the page.
 
 mod commands;
+mod conversation;
 mod editor;
 mod faults;
 mod files;
@@ -18,11 +19,13 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 
 use crate::resident::{self, Resident};
+use crate::supervisor::Supervisor;
 use crate::{Cloud, page};
 
 pub(crate) struct Console {
     pub cloud: Cloud,
     pub resident: Option<Resident>,
+    pub supervisor: Arc<Supervisor>,
     pub speed: f64,
     pub catalog: Arc<Catalog>,
     pub bridge_url: String,
@@ -41,10 +44,12 @@ pub(crate) fn routes(console: Arc<Console>) -> axum::Router {
         .route("/api/capabilities", get(editor::capabilities))
         .route("/api/preview", post(editor::preview))
         .route("/api/plan", post(commands::plan))
-        .route("/api/retry", post(commands::retry))
+        .route("/api/decide", post(commands::decide))
+        .route("/api/say", post(conversation::say))
+        .route("/api/answer", post(conversation::answer))
+        .route("/api/turn", get(conversation::turn))
         .route("/api/control", post(commands::control))
         .route("/api/stop", post(commands::stop))
-        .route("/api/dismiss", post(commands::dismiss))
         .route("/api/fault", post(faults::inject))
         .route("/api/save", get(files::save))
         .route("/api/open", post(files::open).layer(DefaultBodyLimit::max(files::MOST_BYTES)))

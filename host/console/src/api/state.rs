@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{Query, State};
 use serde::{Deserialize, Serialize};
 
+use super::conversation::Conversation;
 use super::{Answer, RobotId, Shared, files};
 use crate::view::{RobotSummary, RobotView, RunView, SHOWN_ENTRIES};
 use crate::{now_ms, resident};
@@ -27,6 +28,7 @@ pub struct PageState {
     resident: Option<&'static str>,
     robots: Vec<RobotSummary>,
     robot: Option<RobotView>,
+    conversation: Option<Conversation>,
     run: Option<RunView>,
     /// If the run is from a file.
     saved_at_ms: Option<u64>,
@@ -64,6 +66,7 @@ pub async fn page(State(console): Shared, Query(address): Query<Address>) -> Ans
         state.has_earlier_entries = excess > 0;
     }
     if let Some(RobotId(id)) = address.robot.filter(|robot| cloud.knows(&robot.0)) {
+        state.conversation = Some(Conversation::of(&console, &id)?);
         state.robot = Some(cloud.exchange(&id, |it| {
             it.ask();
             RobotView::of(it, state.run.is_none())

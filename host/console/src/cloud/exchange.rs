@@ -1,15 +1,17 @@
 //! One change to a robot's record, and the messages that may leave once it is stored.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use a1_bridge::Catalog;
 use a1_bridge::contract::{
-    CloudMessage, Control, EventName, Hello, Plan, Query, StepRequest, Upstream,
+    CloudMessage, Control, EventName, Hello, Plan, Query, Reply, StepRequest, Upstream,
 };
-use a1_cloud::{Command, Goal, Incoming, Intent};
+use a1_cloud::{Command, Incoming, Intent, Supervised};
 
 use super::robot::{Received, Robot};
 use crate::record::{Entry, Note, Origin, Record, Run, RunSummary};
+use crate::supervisor::Task;
 
 const ASK_EVERY_MS: u64 = 500;
 const SAFETY_STOPS: [&str; 2] = ["stop_movement", "stop_cleaning"];
@@ -18,10 +20,11 @@ pub struct Exchange<'a> {
     pub id: &'a str,
     pub robot: &'a mut Robot,
     pub record: &'a Record,
-    pub catalog: &'a Catalog,
+    pub catalog: &'a Arc<Catalog>,
     pub now_ms: u64,
     /// Without a link they can be thrown away, since `hello` brings commands back.
     pub(super) outgoing: Vec<CloudMessage>,
+    pub(super) tasks: Vec<Task>,
 }
 
 impl Exchange<'_> {
@@ -39,8 +42,56 @@ impl Exchange<'_> {
     ) -> anyhow::Result<()> {
         let rooms = self.robot.rooms().unwrap_or_default();
         let command = Command::new(message, intent, self.catalog, &rooms)?;
+        let issued_at_ms = self.stamp();
+        self.issue(command, origin, issued_at_ms)
+    }
+
+    /// For a stop that a planner asked for.
+    pub fn send_stop(&mut self, command: Command, asked_at_ms: u64) -> anyhow::Result<()> {
+        let origin = origin_of(&command);
+        self.issue(command, origin, asked_at_ms)
+    }
+
+    /// Sends a reply once, with its commands in it.
+    pub fn reply(
+        &mut self,
+        mut reply: Reply,
+        commands: Vec<Command>,
+        asked_at_ms: u64,
+    ) -> anyhow::Result<()> {
+        for command in commands {
+            let mut run = self.run_or_new(command.workflow_id(), origin_of(&command))?;
+            if let Some(message) =
+                run.supervised.goal.send_in_reply(command, asked_at_ms, self.now_ms)
+            {
+                self.note_in(Some(run.supervised.goal.workflow_id()), Note::Sent(message.clone()))?;
+                reply.commands.push(message);
+            }
+            self.record.put_run(self.id, &run)?;
+        }
+        self.outgoing.push(CloudMessage::Reply(reply.into()));
+        Ok(())
+    }
+
+    /// False if the job's answer must be dropped.
+    pub fn finish_job(&mut self, workflow: &str, key: &str) -> anyhow::Result<bool> {
+        Ok(self.change_run(workflow, |run| run.supervised.finish(key))? == Some(true))
+    }
+
+    /// `None` if there is no such run.
+    pub fn change_run<T>(
+        &mut self,
+        workflow: &str,
+        change: impl FnOnce(&mut Run) -> T,
+    ) -> anyhow::Result<Option<T>> {
+        let Some(mut run) = self.record.run(self.id, workflow)? else { return Ok(None) };
+        let outcome = change(&mut run);
+        self.record.put_run(self.id, &run).map(|()| Some(outcome))
+    }
+
+    fn issue(&mut self, command: Command, origin: Origin, issued_at_ms: u64) -> anyhow::Result<()> {
         let mut run = self.run_or_new(command.workflow_id(), origin)?;
-        run.goal.send(command, self.stamp());
+        run.supervised.goal.send(command, issued_at_ms);
         self.record.put_run(self.id, &run)?;
         self.keep_robot()?;
         self.send_due()
@@ -59,13 +110,6 @@ impl Exchange<'_> {
         Ok(workflow)
     }
 
-    /// Closes a workflow's open decision without a command.
-    pub fn dismiss_decision(&mut self, workflow: &str) -> anyhow::Result<()> {
-        let Some(mut run) = self.record.run(self.id, workflow)? else { return Ok(()) };
-        run.goal.dismiss_decision();
-        self.record.put_run(self.id, &run)
-    }
-
     /// Asks for the context and the status, unless it has just done so.
     pub fn ask(&mut self) {
         if self.now_ms.abs_diff(self.robot.asked_at_ms) >= ASK_EVERY_MS {
@@ -78,7 +122,7 @@ impl Exchange<'_> {
     /// Has the commands ready that are new, or due again. The timeline shows each once.
     pub fn send_due(&mut self) -> anyhow::Result<()> {
         for mut run in self.record.due_runs(self.id, self.now_ms)? {
-            for message in run.goal.take_due(self.now_ms) {
+            for message in run.supervised.goal.take_due(self.now_ms) {
                 let note = match self.robot.connected_at_ms {
                     Some(_) => Note::Sent(message.clone()),
                     None => Note::Queued(message.clone()),
@@ -87,9 +131,14 @@ impl Exchange<'_> {
                 if !is_query
                     && self.record.is_new(self.id, &digest(&serde_json::to_string(&note)?))?
                 {
-                    self.note_in(Some(run.goal.workflow_id()), note)?;
+                    self.note_in(Some(run.supervised.goal.workflow_id()), note)?;
                 }
                 self.outgoing.push(message);
+            }
+            if run.supervised.goal.is_spoken() {
+                let workflow = run.supervised.goal.workflow_id().to_owned();
+                let jobs = run.supervised.claim(self.now_ms).into_iter();
+                self.tasks.extend(jobs.map(|job| Task::Job { workflow: workflow.clone(), job }));
             }
             self.record.put_run(self.id, &run)?;
         }
@@ -98,6 +147,8 @@ impl Exchange<'_> {
 
     /// Records a message, and has its acknowledgement ready. False for a repeat.
     pub(super) fn hear(&mut self, message: &Incoming) -> anyhow::Result<bool> {
+        // Even a `hello` that cannot be read shows that commands get through.
+        self.robot.connected_at_ms.get_or_insert(self.now_ms);
         let is_news = match message.fingerprint() {
             Some(fingerprint) if !self.record.is_new(self.id, fingerprint)? => {
                 self.robot.repeats += 1;
@@ -147,12 +198,11 @@ impl Exchange<'_> {
         let (heard, at_ms) = (|| Note::Heard(message.clone()), self.now_ms);
         match message {
             Upstream::Hello(hello) => {
-                self.robot.connected_at_ms.get_or_insert(at_ms);
                 self.robot.hello = Some(hello.clone());
                 self.keep_robot()?;
                 let brief = Hello { capabilities: Vec::new(), ..hello.clone() };
                 self.note(Note::Heard(Upstream::Hello(brief)))?;
-                if !self.robot.left_running().is_empty() {
+                if !self.robot.occupied_by().is_empty() {
                     self.outgoing.push(CloudMessage::GetStatus(Query::default()));
                 }
             }
@@ -162,6 +212,14 @@ impl Exchange<'_> {
                 // The context has probably changed, so the next question should not wait.
                 self.robot.asked_at_ms = 0;
                 self.note_in(workflow, heard())?;
+                if let Some(status) =
+                    self.robot.status.as_mut().filter(|_| event.name.ends_workflow())
+                {
+                    status
+                        .value
+                        .workflows
+                        .retain(|it| it.cloud_workflow_id != event.cloud_workflow_id);
+                }
                 // Only a status tells what a workflow has left running.
                 if event.name.ends_workflow() || event.name == EventName::ActivityEnded {
                     self.outgoing.push(CloudMessage::GetStatus(Query::default()));
@@ -180,10 +238,15 @@ impl Exchange<'_> {
                     self.keep_robot()?;
                 }
             }
+            Upstream::Turn(turn) => {
+                self.robot.context =
+                    Some(Received { at_ms, value: turn.voice_context.device_context.clone() });
+                self.tasks.push(Task::Turn(turn.clone()));
+            }
             Upstream::Status(status) => {
-                let has_changed = self.robot.left_running() != status.left_running;
+                let before = self.robot.occupied_by();
                 self.robot.status = Some(Received { at_ms, value: status.clone() });
-                if has_changed {
+                if self.robot.occupied_by() != before {
                     self.keep_robot()?;
                 }
             }
@@ -203,8 +266,10 @@ impl Exchange<'_> {
         let mut is_news = workflows.is_empty();
         for workflow in workflows {
             let mut run = self.run_or_new(&workflow, Origin::Elsewhere)?;
-            is_news |= run.goal.hear(incoming, self.now_ms);
-            if !run.goal.is_blank() {
+            is_news |= run.supervised.goal.hear(incoming, self.now_ms);
+            run.ended_at_ms =
+                (!run.supervised.goal.is_open()).then(|| run.ended_at_ms.unwrap_or(self.now_ms));
+            if !run.supervised.goal.is_blank() {
                 self.record.put_run(self.id, &run)?;
             }
         }
@@ -212,7 +277,12 @@ impl Exchange<'_> {
     }
 
     fn run_or_new(&self, workflow: &str, origin: Origin) -> anyhow::Result<Run> {
-        let new = || Run { goal: Goal::new(workflow), began_at_ms: self.now_ms, origin };
+        let new = || Run {
+            supervised: Supervised::new(workflow),
+            began_at_ms: self.now_ms,
+            ended_at_ms: None,
+            origin,
+        };
         Ok(self.record.run(self.id, workflow)?.unwrap_or_else(new))
     }
 
@@ -233,11 +303,18 @@ pub(super) fn live_runs(
     robot: &Robot,
 ) -> anyhow::Result<Vec<RunSummary>> {
     let mut runs = record.open_runs(id)?;
-    for workflow in robot.left_running() {
+    for workflow in &robot.occupied_by() {
         runs.extend(record.summary(id, workflow)?.filter(|run| !run.is_open));
     }
     runs.sort_by_key(|run| run.began_at_ms);
     Ok(runs)
+}
+
+fn origin_of(command: &Command) -> Origin {
+    let Some(plan) = command.plan() else { return Origin::Elsewhere };
+    let mut file = serde_json::json!(plan);
+    file["utterance"] = command.utterance().into();
+    Origin::of(plan, file)
 }
 
 pub(super) fn safety_stops(workflow: &str) -> CloudMessage {

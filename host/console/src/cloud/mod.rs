@@ -24,6 +24,7 @@ pub(crate) use server::bind;
 
 use crate::now_ms;
 use crate::record::{Note, Origin, Record, RunSummary};
+use crate::supervisor::Task;
 
 /// A message from a bridge.
 #[derive(Clone, Debug)]
@@ -41,6 +42,7 @@ struct Shared {
     catalog: Arc<Catalog>,
     devices: BTreeMap<String, Device>,
     subscribers: Vec<mpsc::UnboundedSender<Heard>>,
+    tasks: Option<mpsc::UnboundedSender<(String, Task)>>,
     /// Why the last message from a bridge could not be stored.
     storage_error: Option<String>,
 }
@@ -62,8 +64,14 @@ impl Cloud {
         let robots = record.robots()?.into_iter();
         let devices =
             robots.map(|(id, robot)| (id, Device { robot, ..Device::default() })).collect();
-        let mut shared =
-            Shared { record, catalog, devices, subscribers: Vec::new(), storage_error: None };
+        let mut shared = Shared {
+            record,
+            catalog,
+            devices,
+            subscribers: Vec::new(),
+            tasks: None,
+            storage_error: None,
+        };
         for id in shared.devices.keys().cloned().collect::<Vec<_>>() {
             shared.exchange(&id, |it| it.note(Note::ConsoleRestarted))?;
         }
@@ -74,6 +82,13 @@ impl Cloud {
     pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Heard> {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.lock().subscribers.push(sender);
+        receiver
+    }
+
+    /// What the Supervisor has to do from now on, each with its robot.
+    pub(crate) fn tasks(&self) -> mpsc::UnboundedReceiver<(String, Task)> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.lock().tasks = Some(sender);
         receiver
     }
 
@@ -187,9 +202,21 @@ impl Shared {
     ) -> anyhow::Result<T> {
         let Device { robot, link, .. } = self.devices.entry(id.to_owned()).or_default();
         let (record, catalog) = (&self.record, &self.catalog);
-        let mut exchange =
-            Exchange { id, robot, record, catalog, now_ms: now_ms(), outgoing: Vec::new() };
+        let mut exchange = Exchange {
+            id,
+            robot,
+            record,
+            catalog,
+            now_ms: now_ms(),
+            outgoing: Vec::new(),
+            tasks: Vec::new(),
+        };
         let outcome = record.atomically(|| change(&mut exchange))?;
+        for task in exchange.tasks {
+            if let Some(tasks) = &self.tasks {
+                tasks.send((id.to_owned(), task)).ok();
+            }
+        }
         // A bridge that does not read loses its link.
         if link.as_ref().is_some_and(|link| !exchange.outgoing.iter().all(|it| link.send(it))) {
             self.close_link(id);

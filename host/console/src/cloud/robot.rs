@@ -4,6 +4,8 @@ use a1_bridge::Room;
 use a1_bridge::contract::{Fields, Hello, StatusReport};
 use serde::{Deserialize, Serialize};
 
+const CURRENT_MS: u64 = 3_000;
+
 /// With the console's time of its arrival.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Received<T> {
@@ -35,8 +37,22 @@ impl Robot {
         a1_cloud::rooms_in(&self.context.as_ref()?.value)
     }
 
-    /// The finished workflows whose cleaning or patrol still runs.
-    pub fn left_running(&self) -> &[String] {
-        self.status.as_ref().map_or(&[], |status| &status.value.left_running)
+    /// The workflows that its last status had as unfinished, or as still cleaning or on patrol.
+    pub fn occupied_by(&self) -> Vec<String> {
+        let Some(Received { value: status, .. }) = &self.status else { return Vec::new() };
+        let listed = status.workflows.iter().map(|workflow| &workflow.cloud_workflow_id);
+        listed.chain(&status.left_running).cloned().collect()
+    }
+
+    /// Whether a current context says that it moves, cleans or patrols, for whomever.
+    pub fn is_seen_busy(&self, now_ms: u64) -> bool {
+        let current =
+            self.context.as_ref().filter(|it| now_ms.saturating_sub(it.at_ms) <= CURRENT_MS);
+        let says = |(source, field)| {
+            current.and_then(|it| it.value.get::<str>(source)?.get::<&str>(field)?.as_bool())
+        };
+        [("movement", "moving"), ("cleaning", "running"), ("security", "running")]
+            .into_iter()
+            .any(|it| says(it) == Some(true))
     }
 }

@@ -2,6 +2,7 @@
 
 mod entry;
 mod run;
+mod turn;
 
 use std::path::Path;
 
@@ -12,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 pub use entry::{Entry, Fault, Note};
 pub use run::{Origin, Run, RunSummary};
+pub use turn::{Occasion, Turn};
 
 const FORMAT: u32 = 1;
 const SCHEMA: &str = "
@@ -26,6 +28,10 @@ const SCHEMA: &str = "
     CREATE TABLE entries (
         number INTEGER PRIMARY KEY, robot TEXT NOT NULL, workflow TEXT, value TEXT NOT NULL);
     CREATE INDEX timelines ON entries (robot, workflow, number);
+    CREATE TABLE turns (
+        number INTEGER PRIMARY KEY, robot TEXT NOT NULL, id TEXT NOT NULL, value TEXT NOT NULL,
+        UNIQUE (robot, id));
+    CREATE INDEX conversations ON turns (robot, number);
     CREATE TABLE seen (robot TEXT, key TEXT, PRIMARY KEY (robot, key)) WITHOUT ROWID;
     CREATE TABLE documents (name TEXT PRIMARY KEY, value TEXT NOT NULL);";
 
@@ -87,8 +93,8 @@ impl Record {
     }
 
     pub fn put_run(&self, robot: &str, run: &Run) -> anyhow::Result<()> {
-        let (goal, summary) = (&run.goal, run.summary());
-        let due_at_ms = goal.due_at_ms().map(u64::cast_signed);
+        let (goal, summary) = (&run.supervised.goal, run.summary());
+        let due_at_ms = run.due_at_ms().map(u64::cast_signed);
         self.write(
             "INSERT INTO runs VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
              SET is_open = ?3, due_at_ms = ?4, summary = ?5, value = ?6 WHERE value != ?6",
@@ -146,6 +152,24 @@ impl Record {
         let mut entries = self.values(query, params![robot, workflow, most])?;
         entries.reverse();
         Ok(entries)
+    }
+
+    pub fn turn(&self, robot: &str, id: &str) -> anyhow::Result<Option<Turn>> {
+        self.value("SELECT value FROM turns WHERE robot = ? AND id = ?", [robot, id])
+    }
+
+    pub fn put_turn(&self, robot: &str, turn: &Turn) -> anyhow::Result<()> {
+        let statement =
+            "INSERT INTO turns VALUES (NULL, ?1, ?2, ?3) ON CONFLICT DO UPDATE SET value = ?3";
+        self.write(statement, params![robot, turn.id, json(turn)?]).map(drop)
+    }
+
+    /// The last of them, oldest first.
+    pub fn newest_turns(&self, robot: &str, most: u32) -> anyhow::Result<Vec<Turn>> {
+        let query = "SELECT value FROM turns WHERE robot = ? ORDER BY number DESC LIMIT ?";
+        let mut turns = self.values(query, params![robot, most])?;
+        turns.reverse();
+        Ok(turns)
     }
 
     /// True only the first time for each key.

@@ -1,14 +1,16 @@
 //! One workflow on one robot.
 
 use a1_bridge::contract::{Plan, StepState};
-use a1_cloud::{Goal, GoalState, StepView};
+use a1_cloud::{GoalState, StepView, Supervised};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
-    pub goal: Goal,
+    pub supervised: Supervised,
     pub began_at_ms: u64,
+    /// When the console last saw it close.
+    pub ended_at_ms: Option<u64>,
     pub origin: Origin,
 }
 
@@ -41,6 +43,7 @@ pub struct RunSummary {
     /// Absent if it began elsewhere.
     pub owner: Option<Owner>,
     pub began_at_ms: u64,
+    pub ended_at_ms: Option<u64>,
     pub is_stop: bool,
     /// The workflow goes on, or a command has no receipt.
     pub is_open: bool,
@@ -59,8 +62,14 @@ impl Origin {
 }
 
 impl Run {
+    /// A person decides about any goal that is not a planner's, so only those have jobs.
+    pub fn due_at_ms(&self) -> Option<u64> {
+        let Supervised { goal, .. } = &self.supervised;
+        if goal.is_spoken() { self.supervised.due_at_ms() } else { goal.due_at_ms() }
+    }
+
     pub fn summary(&self) -> RunSummary {
-        let goal = self.goal.view();
+        let goal = self.supervised.goal.view();
         let (owner, first_words) = match &self.origin {
             Origin::Plan { file, owner } => (Some(owner.clone()), file["utterance"].as_str()),
             Origin::Stop => (Some(Owner::Cloud), None),
@@ -76,8 +85,9 @@ impl Run {
             utterance: goal.utterance.or(first_words.map(str::to_owned)),
             owner,
             began_at_ms: self.began_at_ms,
+            ended_at_ms: self.ended_at_ms,
             is_stop: matches!(self.origin, Origin::Stop),
-            is_open: self.goal.is_open(),
+            is_open: self.supervised.goal.is_open(),
             is_scheduled: goal.state == GoalState::WaitingEvent
                 && goal.steps.iter().any(awaits_its_time),
         }

@@ -240,7 +240,9 @@ impl World<'_> {
                     self.send_upstream(process.cloud_link.unwrap_or(u64::MAX), message)?;
                 }
                 Output::Announce(text) => self.announce(&text)?,
-                Output::HandOverReceipt { .. } => {}
+                Output::HandOverReceipt { .. }
+                | Output::ReplyReceipt { .. }
+                | Output::Description { .. } => {}
             }
             self.point()?;
         }

@@ -17,6 +17,10 @@ public final class Arm64Guest {
             }
 
             @Override
+            public void onSpeech(long ticket, String outcome) {
+            }
+
+            @Override
             public void onChange(Summary summary) {
             }
 

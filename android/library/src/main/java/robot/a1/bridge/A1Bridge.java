@@ -41,6 +41,7 @@ public final class A1Bridge {
     private final Handler control;
     private final Power power;
     private final Listeners listeners = new Listeners();
+    private final Turns turns = new Turns();
     private final Backoff backoff = new Backoff();
 
     // Written on the control thread only.
@@ -200,6 +201,32 @@ public final class A1Bridge {
         return core().handOver(Objects.requireNonNull(message, "message"));
     }
 
+    /**
+     * Sends what someone said to the cloud, carries out the reply, and then tells {@code callback} what to
+     * say, exactly once. It returns at once, and supersedes a turn that is still open.
+     *
+     * @param speaker null if the robot does not identify speakers
+     */
+    public void turn(String utterance, Speaker speaker, TurnOutcome.Callback callback) {
+        turns.begin(Objects.requireNonNull(utterance, "utterance"), speaker,
+                Objects.requireNonNull(callback, "callback"));
+    }
+
+    /** Sets who is told when the cloud speaks first. With null, DeviceAgent is asked to say it. */
+    public void setSpeechListener(TurnOutcome.Callback listener) {
+        turns.listen(listener);
+    }
+
+    /**
+     * A turn's {@code voice_context} as JSON, for an agent that makes its own request to the cloud. It waits
+     * up to 250 ms for DeviceAgent, so keep it off the main thread.
+     *
+     * @throws IllegalStateException if the bridge is not running
+     */
+    public String voiceContext() {
+        return core().voiceContext();
+    }
+
     /** Calls {@code listener} on {@code executor}, which should keep order and must not block its caller. */
     public void addListener(Executor executor, final Listener listener) {
         listeners.add(executor, listener);
@@ -265,6 +292,7 @@ public final class A1Bridge {
             AgentSettings agent = Core.verify(settings);
             power.start(agent.staysAwake);
             run = new Run(settings);
+            turns.attach(run.core);
             // Before DeviceAgent is there, so that no stored workflow goes on first.
             for (Halt halt : halts) {
                 send(halt);
@@ -294,6 +322,7 @@ public final class A1Bridge {
         run = null;
         if (ending != null) {
             ending.close();
+            turns.detach();
         }
     }
 
@@ -347,6 +376,11 @@ public final class A1Bridge {
         @Override
         public void onEvent(String event) {
             listeners.tellAll(event, null);
+        }
+
+        @Override
+        public void onSpeech(long ticket, String outcome) {
+            turns.onSpeech(ticket, outcome);
         }
 
         @Override

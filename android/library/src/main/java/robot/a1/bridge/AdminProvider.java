@@ -10,7 +10,10 @@ import android.os.ParcelFileDescriptor;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
 import java.util.Base64;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import org.json.JSONArray;
 
 /**
@@ -76,7 +79,9 @@ public class AdminProvider extends ContentProvider {
             case "probe":
                 return bridge().core().probe(null);
             case "probe-active":
-                return bridge().core().probe(trial(arg));
+                return bridge().core().probe("{\"rooms\":" + new JSONArray(decoded(arg)) + "}");
+            case "say":
+                return say(decoded(arg));
             case "halt":
                 bridge().halt();
                 return "the robot has stopped, and no workflow is left";
@@ -110,17 +115,33 @@ public class AdminProvider extends ContentProvider {
         throw new UnsupportedOperationException();
     }
 
-    /** The rooms come in Base64, each followed by a comma, since the device's shell parses the argument. */
-    private static String trial(String rooms) throws IOException {
-        JSONArray names = new JSONArray();
+    /** The utterance, and then the speaker's id if there is one. */
+    private String say(List<String> words) throws IOException {
+        if (words.isEmpty()) {
+            throw new IOException("say needs an utterance");
+        }
+        final CompletableFuture<String> answer = new CompletableFuture<>();
+        Speaker speaker = words.size() > 1 ? Speaker.identified(words.get(1), Double.NaN) : null;
+        bridge().turn(words.get(0), speaker, new TurnOutcome.Callback() {
+            @Override
+            public void onOutcome(TurnOutcome outcome) {
+                answer.complete(outcome.json);
+            }
+        });
+        return answer.join();
+    }
+
+    /** Texts come in Base64, each followed by a comma, since the device's shell parses the argument. */
+    private static List<String> decoded(String arg) throws IOException {
+        List<String> texts = new ArrayList<>();
         try {
-            for (String room : rooms.isEmpty() ? new String[0] : rooms.split(",")) {
-                names.put(new String(Base64.getDecoder().decode(room), StandardCharsets.UTF_8));
+            for (String text : arg.isEmpty() ? new String[0] : arg.split(",")) {
+                texts.add(new String(Base64.getDecoder().decode(text), StandardCharsets.UTF_8));
             }
         } catch (IllegalArgumentException e) {
-            throw new IOException("a room's name is not in Base64", e);
+            throw new IOException("an argument is not in Base64", e);
         }
-        return "{\"rooms\":" + names + "}";
+        return texts;
     }
 
     private A1Bridge bridge() {

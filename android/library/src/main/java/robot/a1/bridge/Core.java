@@ -13,6 +13,9 @@ final class Core {
         /** While no workflow runs: the core next needs the processor after this long. */
         void onDeadline(long inMs);
 
+        /** A turn's outcome as JSON, or with ticket 0 what the cloud says first. */
+        void onSpeech(long ticket, String outcome);
+
         /** The core ended without having been asked to. */
         void onFailure(String reason);
     }
@@ -71,6 +74,19 @@ final class Core {
         return Native.handOver(handle, message, RECEIPT_DEADLINE_MS);
     }
 
+    /** Returns at once, with false if the core has ended. The outcome comes to the observer. */
+    boolean turn(long ticket, String utterance) {
+        return Native.turn(handle, ticket, utterance);
+    }
+
+    void listen(boolean listens) {
+        Native.listen(handle, listens);
+    }
+
+    String voiceContext() {
+        return Native.voiceContext(handle, STATUS_DEADLINE_MS);
+    }
+
     void deviceUnavailable(String reason) {
         Native.deviceUnavailable(handle, reason);
     }
@@ -88,6 +104,9 @@ final class Core {
                 case "summary":
                     observer.onChange(new Summary(Boolean.parseBoolean(notice[1]), Boolean.parseBoolean(notice[2]),
                             Boolean.parseBoolean(notice[3]), Integer.parseInt(notice[4])));
+                    break;
+                case "speech":
+                    observer.onSpeech(Long.parseLong(notice[1]), notice[2]);
                     break;
                 case "deadline":
                     observer.onDeadline(Long.parseLong(notice[1]));

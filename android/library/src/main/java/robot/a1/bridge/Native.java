@@ -31,6 +31,12 @@ final class Native {
 
     static native String handOver(long core, String message, int deadlineMs);
 
+    static native boolean turn(long core, long ticket, String utterance);
+
+    static native void listen(long core, boolean listens);
+
+    static native String voiceContext(long core, int deadlineMs);
+
     static native void deviceUnavailable(long core, String reason);
 
     static native long connect(long core);

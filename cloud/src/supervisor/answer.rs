@@ -1,0 +1,183 @@
+//! Reads a planner's answer, and writes its steps as the robot reads them.
+
+use a1_bridge::contract::{Fields, ReasonCode, Rejection, fold_name, parse_json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::StepNotes;
+use super::experience::ProposedEffect;
+
+/// An unknown field is refused: the robot would say `say`, and leave out what that field asked for.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Answer {
+    pub say: String,
+    pub expect_reply: bool,
+    pub active_workflow: Verb,
+    pub workflow_id: Option<String>,
+    pub steps: Vec<Fields>,
+    pub desired_effects: Vec<ProposedEffect>,
+    /// The planner's own notes.
+    turn_mode: Value,
+    route: Value,
+    reason: Value,
+}
+
+/// What to do with the workflow that is running or held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Verb {
+    #[default]
+    Keep,
+    Cancel,
+    Pause,
+    Resume,
+    /// Run what is left of it again.
+    Retry,
+    Replan,
+    Extend,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+/// An answer may come as `{"answer": …, "usage": …}`, and then as JSON text too.
+pub(super) fn unwrap(text: &str) -> (String, Usage) {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Envelope {
+        answer: Value,
+        usage: Usage,
+    }
+    match serde_json::from_str(text) {
+        Ok(Envelope { answer: Value::String(text), usage }) => (text, usage),
+        Ok(Envelope { answer, usage }) => (answer.to_string(), usage),
+        Err(_) => (text.to_owned(), Usage::default()),
+    }
+}
+
+/// An answer without its `usage`.
+pub fn bare_answer(text: &str) -> String {
+    unwrap(text).0
+}
+
+pub(super) fn invalid(detail: impl std::fmt::Display) -> Rejection {
+    Rejection::new(ReasonCode::INVALID_MESSAGE, detail)
+}
+
+pub(super) fn object(text: &str) -> Result<Fields, Rejection> {
+    match parse_json(text)? {
+        Value::Object(fields) => Ok(fields),
+        _ => Err(invalid("expected a JSON object")),
+    }
+}
+
+impl Answer {
+    pub fn read(text: &str) -> Result<Self, Rejection> {
+        serde_path_to_error::deserialize(Value::from(object(text)?)).map_err(invalid)
+    }
+
+    /// As much as concerns stopping, whatever else is wrong.
+    pub fn salvage(text: &str) -> Self {
+        let answer: Value = serde_json::from_str(text).unwrap_or_default();
+        let verb = answer["active_workflow"].as_str().map(fold_name);
+        let steps = answer["steps"].as_array().into_iter().flatten();
+        Self {
+            active_workflow: Verb::deserialize(json!(verb)).unwrap_or_default(),
+            workflow_id: answer["workflow_id"].as_str().map(str::to_owned),
+            steps: steps.filter_map(Value::as_object).cloned().collect(),
+            ..Self::default()
+        }
+    }
+}
+
+/// A step as the robot reads it. A cloud step also has its notes.
+pub(super) fn wire_step(
+    place: usize,
+    step: &Fields,
+) -> Result<(Fields, Option<StepNotes>), Rejection> {
+    let mut step = step.clone();
+    let id = ["id", "step_id", "cloud_step_id"]
+        .map(|name| take(&mut step, name))
+        .into_iter()
+        .flatten()
+        .next();
+    let id = id.map_or_else(|| format!("s{}", place + 1), |id| plain(&id));
+    let route = take(&mut step, "route").map(|route| plain(&route).trim().to_uppercase());
+    let target = take(&mut step, "execution_target").map(|target| fold_name(&plain(&target)));
+    // As a plan file writes a wait and a cloud step.
+    let (route, target) = match step.get("task_type").is_some_and(|kind| kind == "cloud_step") {
+        true if step.contains_key("delayMs") => (Some("SCH".to_owned()), target),
+        true => (route, Some("cloud".to_owned())),
+        false => (route, target),
+    };
+    if let Some(one @ Value::String(_)) = step.get_mut("depends_on") {
+        *one = json!([one]);
+    }
+    step.insert("cloud_step_id".into(), id.clone().into());
+    let acts =
+        ["capability", "token_text", "taskMethod", "steps"].iter().any(|it| step.contains_key(*it));
+    let refuse = |detail: &str| Err(invalid(detail).at_step(&id));
+    match (route.as_deref(), target.as_deref()) {
+        (Some(route), _) if route.starts_with("EXP") => {
+            refuse("route: an experience is no route; give its steps, and desired_effects")
+        }
+        (Some("SCH"), _) if !acts => {
+            let given = take(&mut step, "delayMs").filter(|delay| *delay != 0);
+            let Some(delay) =
+                given.or_else(|| wait_in(step.get("purpose")?.as_str()?).map(Value::from))
+            else {
+                return refuse("delayMs: an SCH step is a wait, and needs its length");
+            };
+            step.extend([("delayMs".into(), delay), ("task_type".into(), "cloud_step".into())]);
+            Ok((step, None))
+        }
+        (_, Some("device")) | (None | Some("ODL" | "SCH"), None) if acts => Ok((step, None)),
+        (_, Some("device")) | (None | Some("ODL"), None) => {
+            refuse("capability: a step for the robot needs one, or a token_text")
+        }
+        _ if step.contains_key("capability") => {
+            refuse("route: a step with a capability is ODL, on the device")
+        }
+        _ if take(&mut step, "delayMs").is_some_and(|delay| delay != 0) => {
+            refuse("delayMs: a cloud step cannot wait; put an SCH step before it")
+        }
+        _ => {
+            let mut arguments = take(&mut step, "params")
+                .and_then(|it| it.as_object().cloned())
+                .unwrap_or_default();
+            arguments.extend(step.remove_entry("token_text"));
+            step.insert("task_type".into(), "cloud_step".into());
+            Ok((step, Some(StepNotes { route, arguments, decides: Vec::new() })))
+        }
+    }
+}
+
+/// In any spelling.
+fn take(step: &mut Fields, name: &str) -> Option<Value> {
+    let given = step.keys().find(|given| fold_name(given) == fold_name(name))?.clone();
+    step.remove(&given)
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// The robot team's planner gives a wait only as a purpose such as `wait 10 minutes`. Nothing looser
+/// is read, since "7시 30분" is no wait of 30 minutes.
+fn wait_in(purpose: &str) -> Option<u64> {
+    let ["wait", count, unit] = purpose.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let unit_ms = match unit.trim_end_matches('s') {
+        "second" => 1000,
+        "minute" => 60_000,
+        "hour" => 3_600_000,
+        _ => return None,
+    };
+    count.parse::<u64>().ok()?.checked_mul(unit_ms).filter(|ms| *ms > 0)
+}
