@@ -51,6 +51,18 @@ def hand_off(folder: Path, floor: Floor, out: list[float]) -> Iterator[Row]:
     yield "Cloud message to first submitTask", against(first, base), "4× floor"
 
 
+def turn(folder: Path, floor: Floor) -> Iterator[Row]:
+    with Rig(folder) as rig:
+        for steps, rounds in ((3, 30), (100, 3)):
+            base: list[float] = []
+            took: list[float] = []
+            for _ in range(ROUNDS):
+                base += floor.sample(30)
+                took += [rig.turn(steps) for _ in range(rounds)]
+            measured = f"{ms(median(took))}, the floor plus {ms(median(took) - median(base))}"
+            yield f"Utterance to first submitTask, {steps} steps", measured, "one sync plus 1 ms"
+
+
 def footprint(folder: Path) -> Iterator[Row]:
     peaks = []
     for _ in range(9):

@@ -26,6 +26,7 @@ def main() -> None:
         "hand-off": lambda folder: figures.hand_off(folder, floor, hand_offs),
         "dbos": lambda folder: peer("dbos", folder, hand_offs),
         "restate": lambda folder: peer("restate", folder, hand_offs),
+        "turn": lambda folder: figures.turn(folder, floor),
         "footprint": figures.footprint,
         "flash": figures.flash,
         "cancel": lambda folder: figures.cancel(folder, 0),

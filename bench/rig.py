@@ -140,7 +140,9 @@ class Rig:
             )
             started_at = time.perf_counter()
             self.process = subprocess.Popen(
-                [*launcher, BINARY, "run", "--config", folder / "bridge.toml"],
+                [*launcher, BINARY, "run", "--turns", "--config", folder / "bridge.toml"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
                 env={"RUST_LOG": "error", "PATH": os.environ["PATH"], **(environment or {})},
             )
             self.device = Device(dev)
@@ -190,6 +192,24 @@ class Rig:
             # Its events wait behind the unacknowledged ones; only the receipt passes them.
             cloud.until(lambda message: message["type"] == "receipt", ack=False)
         return gaps
+
+    def turn(self, steps: int) -> float:
+        """From an utterance to the first submission, with a cloud that replies at once."""
+        assert self.process.stdin
+        plan = chain(self.new_id(), steps)
+        line = json.dumps({"utterance": "거실로 가줘", "speaker_context": {"speaker_id": "u"}})
+        said_at = time.perf_counter()
+        os.write(self.process.stdin.fileno(), f"{line}\n".encode())
+        self.device.until("getPlanningContext")
+        turn = self.cloud.until(lambda message: message["type"] == "turn")
+        self.cloud.send({"type": "reply", "turn_id": turn["turn_id"], "commands": [plan]})
+        call = self.device.until("submitTask")
+        took = self.device.read_at - said_at
+        for number in range(steps):
+            call = self.device.until("submitTask") if number else call
+            self.device.socket.sendall(event("COMPLETED", self.device.start(call)))
+        self.cloud.until_event("WORKFLOW_COMPLETED")
+        return took
 
     def counter(self, file: str, name: str) -> int:
         """One figure of the bridge's from /proc; a thread's is summed over all threads."""

@@ -20,6 +20,7 @@ from .store import SqliteStore
 from .types import Callbacks, Json
 
 CASES = Path(__file__).with_name("utterances.toml")
+UNSCORED_CHANGES = ("speech", "llm_status", "schedules")
 SPEED = 1000
 SETTLE_S = 0.15
 # A plan that is still unfinished then is judged by what the robot has done so far.
@@ -128,9 +129,9 @@ def deeds(journal: list[Json]) -> list[str]:
                 lines.append(f"{activity} paused")
             case {"did": "activity_ended", "activity": activity, "cause": "stopped" | "cancelled"}:
                 lines.append(f"{activity} stopped")
-            case {"did": "changed", "what": "schedules", "to": schedules}:
-                lines += [f"schedule {it['type']} {it['time']}" for it in schedules]
-            case {"did": "changed", "what": what, "to": to} if what not in ("speech", "llm_status"):
+            case {"did": "submitted", "task": {"taskMethod": "addSchedule"}, "params": params}:
+                lines.append(f"schedule {params.get('type')} {params.get('time')}")
+            case {"did": "changed", "what": what, "to": to} if what not in UNSCORED_CHANGES:
                 lines.append(f"{what}={to if isinstance(to, str) else json.dumps(to)}")
     return lines
 

@@ -50,7 +50,7 @@ class Home:
         return score.deeds(self.robot.journal)
 
     def methods(self):
-        return [it["task"]["method"] for it in self.robot.journal if it["did"] == "submitted"]
+        return [it["task"]["taskMethod"] for it in self.robot.journal if it["did"] == "submitted"]
 
     def assert_nothing_said_is_kept(self):
         files = [path for path in self.robot.folder.rglob("*") if path.is_file()]
@@ -194,7 +194,9 @@ def endpoint():
 
 def run_score(*options):
     command = [sys.executable, "-c", "from a1_cloud.cli import main; main()", "score", "--json"]
-    done = subprocess.run([*command, "--bridge", BINARY, *options], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [*command, "--bridge", BINARY, *options], capture_output=True, text=True, check=False
+    )
     return json.loads(done.stdout) if done.stdout else done.stderr
 
 

@@ -60,3 +60,12 @@ fn a_decision_that_timed_out_names_its_hold_in_any_order() {
         assert_eq!(json!(goal(&record).gave_up_on.unwrap().reason_code), "PATH_BLOCKED");
     }
 }
+
+#[test]
+fn a_retry_adds_no_effect() {
+    let mut record = chain(&["a", "b"]);
+    for plan_id in ["p2", "p3"] {
+        accept(&mut record, plan(&["a", "b"], json!({"replan": true, "plan_id": plan_id})));
+        assert_eq!(goal(&record).effects.len(), 2);
+    }
+}

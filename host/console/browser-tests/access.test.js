@@ -41,6 +41,7 @@ test("with a token and no simulator, it serves a bridge from elsewhere", async (
   const cloud = `${url.replace("http", "ws")}/bridge`;
   const fleet = ["sim", "--fleet", "1", "--cloud", cloud, "--token-file", token, "--speed", "200"];
   const { kill } = start(t, ...fleet);
+  await page.selectOption("#robot", "a1-0001");
   await see("#floor", "작은방");
   await send();
   await goalIs("completed");

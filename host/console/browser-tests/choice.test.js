@@ -139,3 +139,60 @@ test("Stop says that an offline robot has not heard it, and withdraws a waiting 
   await goalIs("cancelled");
   assert.ok(!(await texts("#timeline .badge")).includes("started"));
 });
+
+test("a Stop that the console missed is sent when it is back", async (t) => {
+  const { see, click, send, write, goalIs, stepIs, kill, restart } = await remote(t);
+  await write(LONG_PLAN);
+  await send();
+  await stepIs("clean", "running");
+  await kill();
+  await click("Stop");
+  await see("#news", "The Stop for a1-0007 has not reached the console");
+  await restart();
+  await see("#news", "confirmed the Stop");
+  await goalIs("cancelled");
+});
+
+test("a slow second click on Cancel spares the other workflow", async (t) => {
+  const { page, send, write, goalIs, runsOf } = await cleaning(t);
+  await write([{ cloud_step_id: "wait", task_type: "cloud_step", delayMs: 600_000 }]);
+  await send();
+  await page.click("#cancel");
+  await goalIs("cancelled");
+  await page.click("#cancel", { force: true });
+  assert.deepEqual(
+    (await runsOf("a1-sim")).map((run) => run.state),
+    ["cancelled", "active"],
+  );
+});
+
+test("each plan that was sent stays in the list", async (t) => {
+  const { send, write, texts } = await ready(t, 100);
+  for (const utterance of ["하나", "둘"]) {
+    await write({ utterance, device_task_requests: [move("go", "거실")] });
+    await send();
+  }
+  assert.match((await texts("#example option")).join(), /둘.*하나/);
+});
+
+test("an answer counts only for the question that its card showed", async (t) => {
+  const { page, see, click, send, write, url, api } = await ready(t, 100);
+  await click("Block the path");
+  await write([move("go", "안방")]);
+  await send();
+  await see(".card", "PATH_BLOCKED");
+  const { run } = await api(`state${new URL(page.url()).search}`);
+  await click("Try again");
+  await see('[data-step="go"]', /try 2.*blocked/);
+  await see("#proof", "0 of 1 effect");
+  const data = {
+    robot: "a1-sim",
+    workflow: run.summary.id,
+    seq: run.goal.decision.event.seq,
+    choice: "retry",
+  };
+  assert.match(
+    await (await page.request.post(`${url}/api/decide`, { data })).text(),
+    /has been answered/,
+  );
+});

@@ -40,14 +40,19 @@ export const LONG_PLAN = [
 
 /** Runs a1-bridge until the test ends, or until `kill`. `line` resolves to its first. */
 export function start(test, ...args) {
-  const stdio = ["ignore", "pipe", "inherit"];
+  const stdio = ["pipe", "pipe", "inherit"];
   const env = { ...process.env, TMPDIR: scratch, RUST_LOG: "error" };
   const child = spawn(process.env.A1_BRIDGE, args, { stdio, env });
   const exit = once(child, "exit");
   const kill = () => child.kill("SIGKILL") && exit;
   test.after(kill);
   const line = Promise.race([once(createInterface(child.stdout), "line"), exit]);
-  return { line: line.then(([text]) => text), kill, signal: (name) => child.kill(name) };
+  return {
+    line: line.then(([text]) => text),
+    kill,
+    signal: (name) => child.kill(name),
+    write: (message) => child.stdin.write(`${JSON.stringify(message)}\n`),
+  };
 }
 
 /** A simulator and a bridge, each in a process of its own. `settings` are added to the bridge's. */
@@ -142,6 +147,7 @@ export async function open(test, ...options) {
     cloud: `ws://${host}/bridge`,
     newTab,
     signal: (name) => server.signal(name),
+    kill: () => server.kill(),
     async restart() {
       await server.kill();
       server = run(host);
@@ -172,6 +178,7 @@ export async function cleaning(test, speaker) {
 export async function remote(test, settings) {
   const app = await open(test, "--no-sim");
   const robot = await startRobot(test, app, "a1-0007", settings);
+  await app.page.selectOption("#robot", "a1-0007");
   await app.see("#floor", "안방");
   await app.see("#link", "connected");
   return { ...app, ...robot };

@@ -115,6 +115,7 @@ test("a cloud step has a form, and cards show conditions and results", async (t)
   ]);
   await send();
   await page.fill('#results [name="room"]', "작은방");
+  await page.reload();
   await shoot("result-form");
   await click("Send the result");
   await goalIs("completed");

@@ -40,6 +40,7 @@ test("a run keeps its link and its own rows, and runs again as a new workflow", 
   await tab.goalIs("completed");
   assert.deepEqual(await tab.texts("#timeline li"), rows);
 
+  await tab.page.selectOption("#speaker", "user_002, identified");
   await tab.click("Run again on a1-sim");
   await tab.see("#about", "wf_");
   await tab.goalIs("completed");

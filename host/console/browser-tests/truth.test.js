@@ -170,3 +170,36 @@ test("a replaced workflow says so", async (t) => {
   await page.goBack();
   await see(".card", "A newer workflow took the robot's body");
 });
+
+test("cleaning that was left running can be paused, resumed and cancelled", async (t) => {
+  const { see, click, send, write } = await ready(t, 20);
+  await write([LONG_PLAN[0]]);
+  await send();
+  await see(".card", "Its cleaning or patrol goes on");
+  await click("Pause");
+  await see(".card", "is paused");
+  await click("Resume");
+  await see("#doing", "Purifying");
+  await see(".card", "goes on");
+  await click("Cancel");
+  await see("#doing", /^In 거실/);
+});
+
+test("a Stop that failed is still told after the robot has given up on it", async (t) => {
+  const { page, see, click, send, write, stepIs, agent, runsOf } = await remote(
+    t,
+    "policy.decision_timeout_ms = 200",
+  );
+  await write(LONG_PLAN);
+  await send();
+  await see("#context", /cleaningrunning/);
+  await stepIs("clean", "running");
+  for (const name of ["stops_fail", "ignore_cancels"]) agent.write({ do: name });
+  await page.waitForTimeout(300);
+  await click("Stop");
+  await see(".card", "had not confirmed its stop");
+  while ((await runsOf("a1-0007"))[0].is_open) await page.waitForTimeout(100);
+  await page.reload();
+  await see("#news", "has not confirmed the Stop");
+  await see("#robot", "a1-0007 · busy");
+});

@@ -67,15 +67,15 @@ test("going home does not achieve the goal, and a retry does", async (t) => {
   await see("#proof", "Evidence for 3 of 3 effects");
 });
 
-test("an effect that names no step is flagged, and Cancel closes its goal", async (t) => {
-  const { page, see, click, send, goalIs, write } = await ready(t, 100);
+test("a plan whose effect names no step is flagged, and not sent", async (t) => {
+  const { page, see, write, runsOf } = await ready(t, 100);
   await write({ desired_effects: [{ step: "og" }], device_task_requests: [move("go", "거실")] });
   await see("#verdict", 'desired_effects[0].step: "og" names no step');
-  await send();
-  await see(".card", "nothing proves og");
-  await click("Cancel");
-  await goalIs("cancelled");
-  assert.equal(await page.locator(".card").count(), 0);
+  await page.click("#send");
+  await see("#notice", "names no step");
+  assert.deepEqual(await runsOf("a1-sim"), []);
+  await write({ expires_at_ms: 1, device_task_requests: [move("go", "거실")] });
+  await see("#verdict", "EXPIRED");
 });
 
 test("trying again spends the replan budget, and then the goal fails", async (t) => {

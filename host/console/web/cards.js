@@ -35,7 +35,8 @@ function failure(source) {
 function answers({ goal, remainder }) {
   const { workflow_id: workflow, decision, end } = goal;
   const seq = decision ? decision.event?.seq : end?.seq;
-  const choose = (label, choice) => button(label, () => command("decide", { workflow, seq, choice }));
+  const choose = (label, choice) =>
+    button(label, () => command("decide", { workflow, seq, choice }));
   const retry = (label) => remainder.length > 0 && choose(label, "retry");
   return {
     retry: retry("Try again"),
@@ -128,11 +129,14 @@ const RECEIPT_MS = 1000;
 
 /** What the robot last said of the shown workflow. */
 export const statusOf = ({ robot, place }) =>
-  robot?.status?.value.workflows.find((it) => !place.file && it.cloud_workflow_id === place.workflow);
+  robot?.status?.value.workflows.find(
+    (it) => !place.file && it.cloud_workflow_id === place.workflow,
+  );
 
 function leftRunning(state) {
   const { robot, run, place } = state;
-  const goesOn = !place.file && run?.goal.end && robot?.live.some(({ id }) => id === run.summary.id);
+  const goesOn =
+    !place.file && run?.goal.end && robot?.live.some(({ id }) => id === run.summary.id);
   if (!goesOn || run.summary.is_open) return undefined;
   return `Its cleaning or patrol ${statusOf(state)?.state === "PAUSED" ? "is paused" : "goes on"}`;
 }

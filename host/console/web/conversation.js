@@ -2,7 +2,18 @@
 
 import { address, show } from "./address.js";
 import { api } from "./api.js";
-import { badge, button, byId, code, counted, draw, drawEach, drawOptions, duration, html } from "./dom.js";
+import {
+  badge,
+  button,
+  byId,
+  code,
+  counted,
+  draw,
+  drawEach,
+  drawOptions,
+  duration,
+  html,
+} from "./dom.js";
 import { recall, remember } from "./memory.js";
 import { drawQuestions } from "./questions.js";
 import { post, state } from "./store.js";
@@ -20,7 +31,8 @@ const VOICES = {
 /** When this tab last spoke, until it has shown the workflow that came of it. */
 let spoke;
 
-const json = (value) => html("pre", {}, typeof value === "string" ? value : JSON.stringify(value, null, 1));
+const json = (value) =>
+  html("pre", {}, typeof value === "string" ? value : JSON.stringify(value, null, 1));
 const part = (title, ...body) => html("details", {}, html("summary", {}, title), body);
 const sum = (calls, key) => calls.reduce((total, call) => total + call[key], 0);
 
@@ -30,18 +42,24 @@ function ledger(calls) {
     counted(planners, "planner call"),
     calls.length > planners && counted(calls.length - planners, "cloud step"),
     `${sum(calls, "input_tokens")} tokens in, ${sum(calls, "output_tokens")} out`,
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function admission({ state, effects, reasons }) {
-  if (state === "activated") return `activated, for ${effects.map((effect) => effect.step).join(", ")}`;
+  if (state === "activated")
+    return `activated, for ${effects.map((effect) => effect.step).join(", ")}`;
   if (state === "blocked") return `blocked, and the plan is unchanged. ${reasons.join("; ")}`;
   return "none proposed, so each step is an effect";
 }
 
 function account({ trace }) {
   const call = ({ step, answer, problem, latency_ms: latency }) => [
-    part(`${step ? `The result of ${step}` : "The planner's answer"} · ${duration(latency)}`, json(answer ?? "None")),
+    part(
+      `${step ? `The result of ${step}` : "The planner's answer"} · ${duration(latency)}`,
+      json(answer ?? "None"),
+    ),
     problem && html("p", { class: "problem" }, problem),
   ];
   return [
@@ -68,7 +86,11 @@ function robotsLine({ occasion, trace, outcome, isThinking }) {
   const say = outcome?.say ?? trace?.say ?? occasion.say;
   const status = outcome && outcome.status !== "answered" && badge(outcome.status, "warn");
   if (say || status) return html("p", { class: "robot", lang: "ko" }, status, " ", say);
-  const silence = isThinking ? "Waiting for an answer…" : trace ? "Nothing to say." : "No reply was sent.";
+  const silence = isThinking
+    ? "Waiting for an answer…"
+    : trace
+      ? "Nothing to say."
+      : "No reply was sent.";
   return html("p", { class: "quiet" }, silence);
 }
 
@@ -95,7 +117,9 @@ function row(turn) {
 }
 
 function follow(turns) {
-  const own = spoke?.robot === address().robot && turns.findLast((turn) => turn.occasion.kind === "utterance");
+  const own =
+    spoke?.robot === address().robot &&
+    turns.findLast((turn) => turn.occasion.kind === "utterance");
   if (!own?.trace || own.id === spoke.after) return;
   spoke = undefined;
   if (own.trace.workflow_id) show(own.trace.workflow_id);
@@ -106,20 +130,32 @@ export function drawConversation(now) {
   const { turns = [], thinking_about: thinking = [] } = conversation ?? {};
   const list = byId("turns");
   const newest = list.lastElementChild;
-  drawEach(list, turns.map((turn) => ({ ...turn, robot: place.robot, isThinking: thinking.includes(turn.id) })), row);
+  drawEach(
+    list,
+    turns.map((turn) => ({ ...turn, robot: place.robot, isThinking: thinking.includes(turn.id) })),
+    row,
+  );
   if (list.lastElementChild !== newest) list.scrollTop = list.scrollHeight;
   drawQuestions(now);
 
   const calls = turns.flatMap((turn) => turn.trace?.calls ?? []);
-  const planner = conversation?.questions ? "You are the planner" : conversation && "With a planner";
-  draw(byId("ledger"), [planner, calls.length > 0 && `these turns: ${ledger(calls)}`], (parts) => parts.filter(Boolean).join("; "));
+  const planner = conversation?.questions
+    ? "You are the planner"
+    : conversation && "With a planner";
+  draw(byId("ledger"), [planner, calls.length > 0 && `these turns: ${ledger(calls)}`], (parts) =>
+    parts.filter(Boolean).join("; "),
+  );
   for (const id of ["utterance", "say"]) byId(id).disabled = !sim || Boolean(outage);
   byId("utterance").placeholder = sim ? "거실로 가서 청정해줘" : "Speak to the robot itself";
   follow(turns);
 }
 
 const voice = byId("voice");
-drawOptions(voice, Object.keys(VOICES).map((name) => [name, name]), recall("voice"));
+drawOptions(
+  voice,
+  Object.keys(VOICES).map((name) => [name, name]),
+  recall("voice"),
+);
 voice.addEventListener("change", () => remember("voice", voice.value));
 
 byId("talk").addEventListener("submit", async (event) => {

@@ -28,6 +28,11 @@ export function proof([goal, callBudget]) {
       goal.end && missing.length > 0 && `; none for ${missing.join(", ")}`,
       goal.missing_events > 0 && `; ${counted(goal.missing_events, "event")} missing`,
     ),
-    html("span", {}, `Replans ${goal.replans_used} of ${goal.replan_budget}`, goal.planner_calls > 0 && ` · planner calls ${goal.planner_calls} of ${callBudget}`),
+    html(
+      "span",
+      {},
+      `Replans ${goal.replans_used} of ${goal.replan_budget}`,
+      goal.planner_calls > 0 && ` · planner calls ${goal.planner_calls} of ${callBudget}`,
+    ),
   ];
 }

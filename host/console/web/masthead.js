@@ -31,13 +31,15 @@ export const isCurrent = (state, received) =>
 function stopNews({ robot, place, now }) {
   const stop = robot?.runs.find((run) => run.is_stop);
   // A Stop that failed is news until the person has gone on to something else.
-  const isOld = stop?.state === "completed" ? now - stop.ended_at_ms > STOP_NEWS_MS : stop !== robot?.runs[0];
+  const isOld =
+    stop?.state === "completed" ? now - stop.ended_at_ms > STOP_NEWS_MS : stop !== robot?.runs[0];
   if (!stop || (!stop.is_open && isOld)) return undefined;
   const [id, time] = [place.robot, clock(stop.began_at_ms)];
   if (stop.state === "completed") return ["good", `${id} confirmed the Stop of ${time}.`, stop.id];
-  const text = robot.connected_at_ms || stop.state !== "candidate"
-    ? `${id} has not confirmed the Stop of ${time}.`
-    : `The Stop of ${time} has not reached ${id}, which is offline. It is sent when it connects.`;
+  const text =
+    robot.connected_at_ms || stop.state !== "candidate"
+      ? `${id} has not confirmed the Stop of ${time}.`
+      : `The Stop of ${time} has not reached ${id}, which is offline. It is sent when it connects.`;
   return ["bad", `${text} The robot may still be moving.`, stop.id];
 }
 
@@ -51,7 +53,8 @@ function linkNews(state) {
     ];
   if (!id || (!robot && !isLoaded)) return undefined;
   const waits = "A plan waits for it for 2 minutes.";
-  if (!robot?.capabilities && !robot?.connected_at_ms && !robot?.status) return ["warn", `${id} has never connected to this console. ${waits}`];
+  if (!robot?.capabilities && !robot?.connected_at_ms && !robot?.status)
+    return ["warn", `${id} has never connected to this console. ${waits}`];
   const heard =
     robot.status && ` It last answered ${duration(Math.max(now - robot.status.at_ms, 1000))} ago.`;
   return {

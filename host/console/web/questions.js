@@ -19,12 +19,18 @@ function editorsAnswer() {
 
 function title({ kind, utterance, event, signal }) {
   if (kind === "turn") return `Answer “${utterance}”`;
-  return kind === "decision" ? `Decide about ${event.reason_code}` : `Decide about ${signal.signal}`;
+  return kind === "decision"
+    ? `Decide about ${event.reason_code}`
+    : `Decide about ${signal.signal}`;
 }
 
 function plannerForm({ number, question }) {
   const say = html("input", { name: "say", lang: "ko", autocomplete: "off" });
-  const verb = html("select", { name: "verb" }, VERBS.map((name) => html("option", {}, name)));
+  const verb = html(
+    "select",
+    { name: "verb" },
+    VERBS.map((name) => html("option", {}, name)),
+  );
   const asks = html("input", { name: "asks", type: "checkbox" });
   const submit = (event) => {
     event.preventDefault();
@@ -44,7 +50,15 @@ function plannerForm({ number, question }) {
     card(
       "live",
       title(question),
-      refusal && html("p", { class: "problem" }, "Refused; you have one more try. ", code(refusal.reason_code), " ", refusal.detail),
+      refusal &&
+        html(
+          "p",
+          { class: "problem" },
+          "Refused; you have one more try. ",
+          code(refusal.reason_code),
+          " ",
+          refusal.detail,
+        ),
       field("Say", say),
       active && field("The active workflow", verb),
       html("label", {}, asks, " It is a question"),
@@ -69,7 +83,11 @@ function resultForm({ number, question }) {
     else notify("A result is a JSON object.");
   };
   const choice = html("div", { class: "buttons" }, html("button", {}, "Give the result"));
-  return html("form", { submit }, card("live", `Run ${purpose ?? id}`, field("Result", result), choice));
+  return html(
+    "form",
+    { submit },
+    card("live", `Run ${purpose ?? id}`, field("Result", result), choice),
+  );
 }
 
 export function drawQuestions({ conversation }) {

@@ -28,7 +28,13 @@ function form({ robot, workflow, id, purpose, fields }) {
     const key = JSON.stringify(["result", robot, workflow, id, name]);
     const input = ({ target }) => sessionStorage.setItem(key, target.value);
     const required = fields.length ? "" : null;
-    return html("input", { name, required, autocomplete: "off", value: sessionStorage.getItem(key), input });
+    return html("input", {
+      name,
+      required,
+      autocomplete: "off",
+      value: sessionStorage.getItem(key),
+      input,
+    });
   };
   const inputs = (fields.length ? fields : ["result"]).map(keptInput);
   const submit = (event) => {

@@ -43,7 +43,8 @@ function drawControls(now) {
   const place = queryOf(now.place);
   const isSwitch = lastTarget.place === place && lastTarget.id !== toCancel?.id;
   if (toCancel && isSwitch && performance.now() < lastTarget.until) toCancel = undefined;
-  else if (toCancel) lastTarget = { id: toCancel.id, place, until: performance.now() + RETARGET_MS };
+  else if (toCancel)
+    lastTarget = { id: toCancel.id, place, until: performance.now() + RETARGET_MS };
   const isPaused = goal?.paused || statusOf(now)?.state === "PAUSED";
   const isOther = toCancel && !isShown(now, toCancel);
   byId("cancel").textContent = isOther ? "Cancel the running one" : "Cancel";

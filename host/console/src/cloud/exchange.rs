@@ -219,6 +219,7 @@ impl Exchange<'_> {
                         .value
                         .workflows
                         .retain(|it| it.cloud_workflow_id != event.cloud_workflow_id);
+                    self.keep_robot()?;
                 }
                 // Only a status tells what a workflow has left running.
                 if event.name.ends_workflow() || event.name == EventName::ActivityEnded {

@@ -2,7 +2,9 @@ package robot.a1.bridge;
 
 import java.net.InetSocketAddress;
 import java.util.List;
+import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.LinkedBlockingQueue;
 import javax.net.ssl.SSLContext;
 import org.java_websocket.WebSocket;
 import org.java_websocket.handshake.ClientHandshake;
@@ -16,6 +18,7 @@ import org.json.JSONObject;
 final class TestCloud extends WebSocketServer {
     /** The Authorization header of each connection. */
     final List<String> logins = new CopyOnWriteArrayList<>();
+    final BlockingQueue<JSONObject> turns = new LinkedBlockingQueue<>();
     private final List<JSONObject> events = new CopyOnWriteArrayList<>();
     private volatile WebSocket bridge;
     private volatile boolean listening;
@@ -65,6 +68,8 @@ final class TestCloud extends WebSocketServer {
             String type = message.getString("type");
             if (type.equals("hello")) {
                 bridge = socket;
+            } else if (type.equals("turn")) {
+                turns.add(message);
             } else if (message.has("event_fingerprint")) {
                 String fingerprint = message.getString("event_fingerprint");
                 if (events.stream().noneMatch(seen -> seen.optString("event_fingerprint").equals(fingerprint))) {
