@@ -1,10 +1,8 @@
 package robot.a1.bridge;
 
 import android.content.Context;
-import android.net.ConnectivityManager;
 import android.os.Handler;
 import android.os.HandlerThread;
-import android.provider.Settings;
 import android.util.Log;
 import java.io.File;
 import java.io.IOException;
@@ -291,13 +289,13 @@ public final class A1Bridge {
             power.start(true);
             AgentSettings agent = Core.verify(settings);
             power.start(agent.staysAwake);
-            run = new Run(settings);
+            run = new Run(context, control, settings, root, listeners, turns, new Owner());
             turns.attach(run.core);
             // Before DeviceAgent is there, so that no stored workflow goes on first.
             for (Halt halt : halts) {
                 send(halt);
             }
-            run.attach(agent);
+            run.attach(agent, factory, inProcess);
             publish(new Summary(false, false, false, 0));
             provisioning.removeOlderThan(settings);
         } catch (IOException e) {
@@ -340,83 +338,20 @@ public final class A1Bridge {
         listeners.tellAll(null, now);
     }
 
-    /** The core and what feeds it, from one start to the next stop or failure. */
-    private final class Run implements Core.Observer {
-        private final Core core;
-        private NetworkWatch network;
-        private AgentLink link;
-
-        Run(File settings) {
-            String boots = Settings.Global.getString(context.getContentResolver(), Settings.Global.BOOT_COUNT);
-            core = new Core(settings, root, boots, this);
-        }
-
-        void attach(AgentSettings agent) {
-            network = new NetworkWatch(context.getSystemService(ConnectivityManager.class), core);
-            if (agent.place != AgentSettings.Place.SOCKET) {
-                link = agent.place == AgentSettings.Place.SERVICE
-                        ? new AgentBinding(context, control, core, agent, factory)
-                        : new InProcessLink(control, core, inProcess);
-                link.open();
-            }
-        }
-
-        void close() {
-            if (!core.stop()) {
-                Log.e(Logs.TAG, "The core missed its deadline to stop");
-            }
-            if (link != null) {
-                link.close();
-            }
-            if (network != null) {
-                network.close();
-            }
+    private final class Owner implements Run.Owner {
+        @Override
+        public void onChange(Summary now) {
+            publish(now);
         }
 
         @Override
-        public void onEvent(String event) {
-            listeners.tellAll(event, null);
+        public void onDeadline(long inMs) {
+            power.wakeIn(inMs);
         }
 
         @Override
-        public void onSpeech(long ticket, String outcome) {
-            turns.onSpeech(ticket, outcome);
-        }
-
-        @Override
-        public void onChange(final Summary now) {
-            control.post(new Runnable() {
-                @Override
-                public void run() {
-                    if (run == Run.this) {
-                        publish(now);
-                    }
-                }
-            });
-        }
-
-        @Override
-        public void onDeadline(final long inMs) {
-            control.post(new Runnable() {
-                @Override
-                public void run() {
-                    if (run == Run.this) {
-                        power.wakeIn(inMs);
-                    }
-                }
-            });
-        }
-
-        @Override
-        public void onFailure(final String reason) {
-            control.post(new Runnable() {
-                @Override
-                public void run() {
-                    if (run == Run.this) {
-                        fail(reason);
-                    }
-                }
-            });
+        public void onFailure(String reason) {
+            fail(reason);
         }
     }
 }
