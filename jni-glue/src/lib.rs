@@ -251,20 +251,27 @@ pub fn context<'l>(env: EnvUnowned<'l>, _: JClass<'l>, session: jlong, context: 
 }
 
 fn export<'l, T: Default>(
-    mut env: EnvUnowned<'l>,
+    env: EnvUnowned<'l>,
     body: impl FnOnce(&mut Env<'l>) -> Result<T, Error>,
 ) -> T {
+    let (mut body, mut value) = (Some(body), T::default());
+    guard(env, &mut |env| body.take().map_or(Ok(()), |body| body(env).map(|it| value = it)));
+    value
+}
+
+/// Not generic, so that the library has it once.
+fn guard<'l>(mut env: EnvUnowned<'l>, body: &mut dyn FnMut(&mut Env<'l>) -> Result<(), Error>) {
     env.with_env(|env| {
         logging::init();
         // Caught here, since the `jni` crate would pass the panic's text on, and that can quote data.
         let outcome = catch_unwind(AssertUnwindSafe(|| body(env))).unwrap_or(Err(Error::Panicked));
-        outcome.or_else(|error| {
-            if !env.exception_check() {
+        match outcome {
+            Err(error) if !env.exception_check() => {
                 let message = JNIString::new(error.to_string());
-                env.throw_new(jni_str!("java/lang/IllegalStateException"), message)?;
+                env.throw_new(jni_str!("java/lang/IllegalStateException"), message)
             }
-            Ok::<T, jni::errors::Error>(T::default())
-        })
+            _ => Ok(()),
+        }
     })
     .resolve::<ThrowRuntimeExAndDefault>()
 }

@@ -1,6 +1,7 @@
 //! The core's thread: its start, its deadlines and its end.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -43,8 +44,16 @@ impl Running {
     /// Its outcome comes as a notice.
     pub fn begin_turn(&self, ticket: i64, utterance: Utterance) {
         let (turn, notices) = (self.handle.turn(utterance), self.notices.clone());
-        self.runtime
-            .spawn(async move { turn.await.inspect(|it| notices.tell_outcome(ticket, it)) });
+        self.spawn(Box::pin(async move {
+            if let Some(outcome) = turn.await {
+                notices.tell_outcome(ticket, &outcome);
+            }
+        }));
+    }
+
+    /// Each type of task would cost the library its own copy of tokio's code.
+    fn spawn(&self, task: Pin<Box<dyn Future<Output = ()> + Send>>) {
+        self.runtime.spawn(task);
     }
 
     /// Asks the core from a Java thread. The deadline holds even if the core's thread is stuck.
@@ -59,7 +68,7 @@ impl Running {
     {
         let (answer, answered) = mpsc::channel();
         let question = question(self.handle.clone());
-        self.runtime.spawn(async move { answer.send(question.await) });
+        self.spawn(Box::pin(async move { _ = answer.send(question.await) }));
         match answered.recv_timeout(deadline) {
             Ok(Some(answer)) => Ok(answer),
             Ok(None) | Err(RecvTimeoutError::Disconnected) => Err(Error::NotRunning),

@@ -92,7 +92,7 @@ impl Catalog {
     }
 }
 
-#[pyclass(frozen, skip_from_py_object)]
+#[pyclass(frozen)]
 #[derive(Clone)]
 struct Command(a1_cloud::Command);
 

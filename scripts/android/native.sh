@@ -54,6 +54,7 @@ WRAPPER
 
 build_arm64_library() (
     use_android_rust
+    cargo fetch --quiet --locked --manifest-path "$ROOT/Cargo.toml" --target $TRIPLE
     local linker sysroot=$TOOLS/sysroot ndk
     if [[ -n ${ANDROID_NDK_HOME:-} ]]; then
         say "Native: the NDK at $ANDROID_NDK_HOME, $(rustc -V)"
@@ -73,9 +74,14 @@ build_arm64_library() (
     export CARGO_TARGET_AARCH64_LINUX_ANDROID_LINKER=$linker
     # For size: unwind tables only where a panic can pass, and no outlined function that saves less than
     # its own table costs. Relocations are packed, which Android 6 and later read. Android 15 may use 16 KB pages.
-    export CARGO_TARGET_AARCH64_LINUX_ANDROID_RUSTFLAGS=-Cforce-unwind-tables=no
+    # Panics name their file, without the builder's folders.
+    local flags='"-Cforce-unwind-tables=no"' sources
+    for sources in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/; do
+        flags+=", \"--remap-path-prefix=$sources=\""
+    done
     unpacked cargo rustc --manifest-path "$ROOT/Cargo.toml" --locked --release -p a1-bridge-jni --target $TRIPLE \
-        --target-dir "$OUT/cargo" --config 'profile.release.opt-level="z"' --features log/release_max_level_info -- \
+        --target-dir "$OUT/cargo" --config "target.$TRIPLE.rustflags=[$flags]" \
+        --config 'profile.release.opt-level="z"' --features log/release_max_level_info -- \
         -Cllvm-args=-outliner-benefit-threshold=36 -Cllvm-args=-machine-outliner-reruns=2 \
         -Clink-arg=-Wl,--icf=all,-O2,--pack-dyn-relocs=android \
         "-Clink-arg=-Wl,-z,max-page-size=16384,-z,common-page-size=16384,-soname,$LIBRARY"
