@@ -1,15 +1,18 @@
 //! A workflow's commands, each repeated unchanged until it has its receipt. What can start motion
 //! waits for the receipts before it, and what stops it waits for nothing.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use a1_bridge::contract::{CloudMessage, Control, Plan};
 use a1_bridge::{Catalog, Deed, Room};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::intent::Intent;
 use crate::step::Step;
+use crate::steps::Steps;
 use crate::supervisor::Spoken;
 
 /// Motion that waited longer than this for its robot would come as a surprise.
@@ -27,6 +30,9 @@ pub struct Command {
     pub(crate) deeds: Vec<Vec<Deed>>,
     /// Set for a planner's plan.
     pub(crate) spoken: Option<Spoken>,
+    /// Of those in the plan that were cut down for the robot.
+    #[serde(default)]
+    pub(crate) whole_results: BTreeMap<String, Value>,
 }
 
 /// A query, an acknowledgement, or a plan that names no workflow.
@@ -60,14 +66,28 @@ impl Command {
         };
         let workflow_id = workflow_id.ok_or(NotACommand)?.to_owned();
         let deeds = steps.iter().map(|step| Deed::of_step(step, catalog, rooms)).collect();
-        Ok(Self { workflow_id, message, intent, deeds, spoken: None })
+        Ok(Self {
+            workflow_id,
+            message,
+            intent,
+            deeds,
+            spoken: None,
+            whole_results: BTreeMap::new(),
+        })
     }
 
     pub(crate) fn cancel(workflow_id: &str) -> Self {
         let workflow_id = workflow_id.to_owned();
         let control = Control { cloud_workflow_id: workflow_id.clone(), ..Control::default() };
         let message = CloudMessage::CancelWorkflow(control);
-        Self { workflow_id, message, intent: Intent::default(), deeds: Vec::new(), spoken: None }
+        Self {
+            workflow_id,
+            message,
+            intent: Intent::default(),
+            deeds: Vec::new(),
+            spoken: None,
+            whole_results: BTreeMap::new(),
+        }
     }
 
     pub fn workflow_id(&self) -> &str {
@@ -85,6 +105,18 @@ impl Command {
         }
     }
 
+    /// For the results of a planner's cloud steps.
+    pub(crate) fn cut_results(&mut self, spoken: &Spoken, steps: &Steps) {
+        let CloudMessage::DeviceTaskRequests(plan) = &mut self.message else { return };
+        if plan.device_task_requests.is_empty() {
+            self.whole_results.clone_from(&plan.step_results);
+            for (id, result) in &mut plan.step_results {
+                *result =
+                    spoken.result_for_robot(id, result, steps.iter().flat_map(|it| &it.request));
+            }
+        }
+    }
+
     pub(crate) fn is_cancel(&self) -> bool {
         matches!(self.message, CloudMessage::CancelWorkflow(_))
     }
@@ -98,6 +130,13 @@ impl Command {
         let is_pause = matches!(self.message, CloudMessage::PauseWorkflow(_));
         let is_resume = matches!(earlier.message, CloudMessage::ResumeWorkflow(_));
         self.is_cancel() || (is_resume && (is_pause || self.has_safety_stop()))
+    }
+
+    /// A cancel, a pause or a safety stop.
+    pub fn is_stop(&self) -> bool {
+        self.is_cancel()
+            || self.has_safety_stop()
+            || matches!(self.message, CloudMessage::PauseWorkflow(_))
     }
 
     fn may_overtake(&self) -> bool {

@@ -16,7 +16,8 @@ use serde_json::Value;
 use crate::commands::{Command, Commands, Unanswered};
 use crate::intent::{Change, Wish};
 use crate::jobs::Standing;
-use crate::order::{GAP_WAIT_MS, Order};
+use crate::order::Order;
+use crate::presence::Presence;
 use crate::signals::{self, Signals};
 use crate::step::Step;
 use crate::steps::Steps;
@@ -25,21 +26,6 @@ use crate::{Decision, GoalState, GoalView, Incoming, remainder};
 
 /// How many decisions of one goal may be answered with a replan.
 pub const REPLAN_BUDGET: u32 = 3;
-
-/// Whether the robot still knows the workflow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Presence {
-    /// It has neither accepted a plan nor spoken of it.
-    #[default]
-    Unseen,
-    Known,
-    /// A `hello` did not list the workflow. It may be an old `hello`, so the robot is to be asked.
-    Unlisted,
-    /// The answer, or the workflow's last events, may yet be on their way.
-    DoubtedUntilMs(u64),
-    Lost,
-}
 
 /// What the user delegated, followed through one workflow.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -81,7 +67,10 @@ impl Goal {
     }
 
     /// Gives the command's `request_id`. [`Self::take_due`] has the message.
-    pub fn send(&mut self, command: Command, now_ms: u64) -> String {
+    pub fn send(&mut self, mut command: Command, now_ms: u64) -> String {
+        if let Some(spoken) = &self.spoken {
+            command.cut_results(spoken, &self.steps);
+        }
         self.rejection = None;
         let answers_decision = self.decision().is_some();
         self.commands.issue(command, self.order.highest(), answers_decision, now_ms)
@@ -126,13 +115,10 @@ impl Goal {
         if self.order.waits_until_ms().is_some_and(|until| until <= now_ms) {
             self.order.stop_waiting();
         }
-        if matches!(self.presence, Presence::DoubtedUntilMs(until) if until <= now_ms) {
-            self.presence = Presence::Lost;
-        }
+        self.presence.pass_time(now_ms);
         self.give_up_if_over_budget(now_ms);
         let mut due = self.commands.take_due(now_ms);
-        if self.presence == Presence::Unlisted {
-            self.presence = Presence::DoubtedUntilMs(now_ms + GAP_WAIT_MS);
+        if self.presence.take_question(now_ms) {
             due.push(CloudMessage::GetStatus(Query::default()));
         }
         due
@@ -145,11 +131,7 @@ impl Goal {
 
     /// When [`Self::take_due`] next has something to do.
     pub fn due_at_ms(&self) -> Option<u64> {
-        let doubt = match self.presence {
-            Presence::Unlisted => Some(0),
-            Presence::DoubtedUntilMs(until) => Some(until),
-            _ => None,
-        };
+        let doubt = self.presence.due_at_ms();
         [self.commands.due_at_ms(), self.order.waits_until_ms(), doubt].into_iter().flatten().min()
     }
 
@@ -368,7 +350,8 @@ impl Goal {
         }
         for (id, result) in &plan.step_results {
             self.steps.newest(id).given = true;
-            self.step_results.insert(id.clone(), result.clone());
+            self.step_results
+                .insert(id.clone(), command.whole_results.get(id).unwrap_or(result).clone());
         }
         self.wish.update(command.intent.clone(), change, &mut self.steps);
         is_news

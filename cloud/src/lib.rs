@@ -11,6 +11,7 @@ mod incoming;
 mod intent;
 mod jobs;
 mod order;
+mod presence;
 mod preview;
 mod remainder;
 mod robot;

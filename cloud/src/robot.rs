@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use a1_bridge::Room;
-use a1_bridge::contract::{DeviceSignal, Fields, Hello, Upstream};
+use a1_bridge::contract::{DeviceSignal, Fields, Hello, SpokenTurn, Upstream};
 use serde::{Deserialize, Serialize};
 
 use crate::Incoming;
+use crate::supervisor::DEFAULT_TURN_MS;
 
 const KEPT_SIGNALS: usize = 32;
 
@@ -23,6 +24,9 @@ pub struct Robot {
     pub rooms: Option<Vec<Room>>,
     /// Newest first.
     pub signals: VecDeque<DeviceSignal>,
+    /// The turn that has no reply yet, and when the robot gives up on it.
+    #[serde(default)]
+    open_turn: Option<(String, u64)>,
 }
 
 impl Robot {
@@ -43,6 +47,20 @@ impl Robot {
         if self.connection_id.is_none() {
             self.connected_at_ms = self.connected_at_ms.max(connected_at_ms);
         }
+    }
+
+    pub fn begin_turn(&mut self, turn: &SpokenTurn, now_ms: u64) {
+        let until_ms = now_ms.saturating_add(turn.timeout_ms.unwrap_or(DEFAULT_TURN_MS));
+        self.open_turn = Some((turn.turn_id.clone(), until_ms));
+    }
+
+    pub fn end_turn(&mut self, turn: &SpokenTurn) {
+        self.open_turn.take_if(|(id, _)| *id == turn.turn_id);
+    }
+
+    /// What the person has said may overrule a decision, so that waits.
+    pub fn is_in_turn(&self, now_ms: u64) -> bool {
+        self.open_turn.as_ref().is_some_and(|(_, until_ms)| now_ms < *until_ms)
     }
 
     pub fn hear(&mut self, message: &Incoming, connected_at_ms: u64) {

@@ -140,12 +140,18 @@ pub(crate) fn waits_for(request: &StepRequest) -> Vec<String> {
     let named = [&request.after_step, &request.input_from];
     let mut ids: Vec<&str> =
         request.depends_on.iter().chain(named.into_iter().flatten()).map(String::as_str).collect();
-    let inputs = request.params.values().filter_map(|value| value["from"].as_str());
-    ids.extend(inputs.filter_map(|path| path.rsplit_once('.')).map(|(step, _)| step));
+    ids.extend(fields_read(request).into_iter().map(|(step, _)| step));
     ids.extend(paths_read(request).into_iter().map(|(step, _)| step));
     ids.sort_unstable();
     ids.dedup();
     ids.into_iter().map(str::to_owned).collect()
+}
+
+/// The results' fields that its parameters and its condition read, each with its step.
+pub(crate) fn fields_read(request: &StepRequest) -> Vec<(&str, &str)> {
+    let inputs = request.params.values().filter_map(|it| it["from"].as_str()?.rsplit_once('.'));
+    let tested = paths_read(request).into_iter().filter_map(|(step, field)| Some((step, field?)));
+    inputs.chain(tested).collect()
 }
 
 /// The steps that its condition reads, each with the field of the result, if it reads one.

@@ -3,8 +3,8 @@
 use a1_bridge::Catalog;
 use a1_bridge::contract::{CloudMessage, SpokenTurn};
 use a1_cloud::{
-    CALL_BUDGET, Conclusion, Deliberation, Experience, GoalState, Incoming, Next, Rules,
-    Supervised, Surroundings, Vocabulary, Work, report,
+    CALL_BUDGET, Command, Conclusion, Deliberation, Experience, GoalState, Incoming, Intent, Next,
+    Rules, Supervised, Surroundings, Vocabulary, Work, report,
 };
 use serde_json::{Value, json};
 
@@ -254,6 +254,8 @@ fn what_could_move_the_robot_at_the_wrong_time_goes_back_with_its_cause() {
     };
     for (planned, cause) in [
         (json!([{"route": "SCH", "purpose": "7시 30분에"}]), "delayMs"),
+        (json!([after(go("a", "거실"), "route", json!("SCH"))]), "how long"),
+        (json!([{"route": "SCH", "delayMs": 600_000}, go("a", "거실")]), "no step waits"),
         (
             json!([{"id": "r", "capability": "get_battery"}, after(go("a", "거실"), "input_from", json!("r"))]),
             "nothing uses",
@@ -345,4 +347,147 @@ fn a_report_says_what_the_evidence_shows() {
         "바이탈사인 측정 화면이 닫혔어요."
     );
     assert_eq!(said(go("a", "거실"), json!({"evidence": "physical"}), 3_600_000), None);
+}
+
+fn refusal(deliberation: Deliberation, planned: Value) -> String {
+    let (conclusion, asked, stops) = think(deliberation, &[planned, json!({"say": "네."})]);
+    assert_eq!((conclusion.commands.len(), stops), (0, 0));
+    asked[1]["refusal"]["detail"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_wait_in_a_purpose_delays_its_step_and_a_question_starts_nothing() {
+    let later =
+        json!({"route": "SCH", "purpose": "wait 10 minutes", "capability": "return_to_station"});
+    assert_eq!(steps(&answer(&[json!({"steps": [later]})]))[0]["delayMs"], 600_000);
+    let asks = json!({"say": "갈까요?", "expect_reply": true, "steps": [go("a", "거실")]});
+    assert!(refusal(turn(json!({})), asks).contains("expect_reply"));
+}
+
+#[test]
+fn only_a_person_sets_going_what_was_stopped_or_may_have_run() {
+    let held = |reason: &str| {
+        let mut record = running(json!({"steps": [go("a", "거실")]}));
+        event(&mut record, "BLOCKED", Some("a"), json!({"reason_code": reason}));
+        Deliberation::of_decision(&record.goal, robot(), NOW).unwrap()
+    };
+    let verb = |verb| json!({"active_workflow": verb});
+    for reason in ["SAFETY_STOP", "INTERRUPTED", "OUTCOME_UNKNOWN"] {
+        for planned in [verb("resume"), verb("retry"), json!({"steps": [go("b", "거실")]})] {
+            assert!(refusal(held(reason), planned).contains("only the user"), "{reason}");
+        }
+    }
+    assert!(refusal(held("SAFETY_STOP"), verb("cancel")).contains("only the user"));
+    assert!(think(held("INTERRUPTED"), &[verb("cancel")]).0.has_stop());
+
+    let mut record = running(json!({"steps": [go("a", "거실")]}));
+    let brief = json!({"voice_context": {"workflows": [{"cloud_workflow_id": "wf_t1", "state": "RUNNING"}]}});
+    carry_out(&mut record, think(turn(brief), &[verb("pause")]).0);
+    signal(&mut record, 1, "LOW_BATTERY", "");
+    for planned in [verb("resume"), json!({"steps": [go("b", "거실")]})] {
+        let deliberation = Deliberation::of_decision(&record.goal, robot(), NOW).unwrap();
+        assert!(refusal(deliberation, planned).contains("only the user"));
+    }
+}
+
+#[test]
+fn a_verb_does_what_the_person_meant_as_the_workflow_stands() {
+    let during = |state: &str| {
+        turn(
+            json!({"voice_context": {"workflows": [{"cloud_workflow_id": "old", "state": state, "reason_code": "PATH_BLOCKED"}]}}),
+        )
+    };
+    let sent = |state, planned| {
+        let commands = json!(think(during(state), &[planned]).0.trace.commands);
+        let name =
+            |it: &Value| format!("{} {}", it["type"], it["cloud_workflow_id"]).replace('"', "");
+        commands.as_array().unwrap().iter().map(name).collect::<Vec<_>>()
+    };
+    let instead = json!({"active_workflow": "replan", "steps": [go("b", "거실")]});
+    assert_eq!(sent("PAUSED", instead), ["cancel_workflow old", "device_task_requests wf_t1"]);
+    assert_eq!(sent("PAUSED", json!({"active_workflow": "Retry"})), ["resume_workflow old"]);
+    assert_eq!(sent("RUNNING", json!({"active_workflow": "replan"})), ["cancel_workflow old"]);
+    assert!(refusal(during("HELD"), json!({"active_workflow": "resume"})).contains("retry"));
+    let more = json!({"active_workflow": "extend", "steps": [go("b", "거실")]});
+    assert!(refusal(during("HELD"), more).contains("replan"));
+}
+
+#[test]
+fn a_stop_needs_no_workflow_and_an_apology_does_not_deny_it() {
+    let sloppy = json!({"active_workflow": "STOP", "mood": "calm"});
+    let (conclusion, _, stops) = think(turn(json!({})), &[sloppy.clone(), sloppy]);
+    assert_eq!((stops, conclusion.commands.len()), (2, 0));
+    assert_eq!(
+        steps(&answer(&[json!({"active_workflow": "stop"})]))[1]["capability"],
+        "stop_cleaning"
+    );
+    assert!(conclusion.trace.say.starts_with("하던 일은 멈출게요."));
+}
+
+#[test]
+fn a_lookup_that_says_no_rules_out_what_waits_for_it() {
+    let lookup = json!({"id": "air", "route": "FRG"});
+    let waiting = |key: &str, value: Value| {
+        let mut step = go("b", "거실");
+        step[key] = value;
+        step
+    };
+    let otherwise = json!({"path": "steps.air.proceed", "op": "==", "value": false});
+    for (step, commands) in [
+        (waiting("depends_on", json!("air")), 0),
+        (waiting("params", json!({"position": {"from": "air.room"}})), 0),
+        (waiting("condition", otherwise), 1),
+    ] {
+        let answers = [json!({"steps": [lookup, step]}), json!({"proceed": false, "room": "거실"})];
+        assert_eq!(answer(&answers).commands.len(), commands, "{step}");
+    }
+
+    let later = json!({"id": "air", "route": "FRG", "depends_on": "a"});
+    let planned = json!({"steps": [go("a", "거실"), later, waiting("depends_on", json!("air"))]});
+    assert_eq!(
+        steps(&answer(std::slice::from_ref(&planned)))[2]["condition"]["path"],
+        "steps.air.proceed"
+    );
+    for (result, proceeds) in
+        [(json!({"query": "비밀"}), true), (json!({"query": "비밀", "proceed": "no"}), false)]
+    {
+        let mut record = running(planned.clone());
+        let message = json!({"type": "device_task_requests", "cloud_workflow_id": "wf_t1", "step_results": {"air": result}});
+        let command = Command::new(
+            serde_json::from_value(message).unwrap(),
+            Intent::default(),
+            &Catalog::builtin(),
+            &[],
+        );
+        let id = record.goal.send(command.unwrap(), NOW);
+        assert_eq!(
+            json!(record.goal.take_due(NOW))[0]["step_results"]["air"],
+            json!({"proceed": proceeds})
+        );
+        hear(&mut record, json!({"type": "receipt", "request_id": id, "status": "accepted"}));
+        assert_eq!(record.goal.view().step_results["air"], result);
+    }
+}
+
+#[test]
+fn a_report_of_a_shortfall_tells_what_was_done_too() {
+    let said = |name, more| {
+        let home = json!({"id": "b", "capability": "return_to_station", "depends_on": "a"});
+        let effects = json!([{"step": "a"}, {"step": "b"}]);
+        let mut record =
+            running(json!({"steps": [go("a", "거실"), home], "desired_effects": effects}));
+        event(&mut record, "COMPLETED", Some("a"), json!({"evidence": "physical"}));
+        event(&mut record, name, Some("b"), more);
+        event(&mut record, "WORKFLOW_COMPLETED", None, json!({}));
+        report(&record.goal, &robot(), NOW).unwrap().say
+    };
+    assert_eq!(
+        said("SKIPPED", json!({})),
+        "거실에 도착했어요. 조건이 맞지 않는 일은 하지 않았어요."
+    );
+    let unproven = said("COMPLETED", json!({"evidence": "reported"}));
+    assert!(
+        unproven.starts_with("거실에 도착했어요.") && unproven.ends_with("확인하지 못했어요."),
+        "{unproven}"
+    );
 }

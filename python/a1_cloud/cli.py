@@ -113,6 +113,8 @@ def _run_planner(args: argparse.Namespace) -> None:
         if not args.json:
             print(scoring.line(result), flush=True)
     print(json.dumps(scoring.summary(results), indent=None if args.json else 2))
+    if not all(result.passed for result in results):
+        sys.exit(1)
 
 
 def _run(args: argparse.Namespace) -> None:

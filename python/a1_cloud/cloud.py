@@ -142,9 +142,13 @@ class Cloud:
             log.warning("%r sent an unreadable message: %s", device_id, error)
             return
         now = self._clock()
-        is_new = self._records.change_robot(
-            device_id, now, lambda robot: robot.hear(message, connection, since)
-        )
+
+        def note(robot: _core.Robot) -> bool:
+            if message.is_turn():
+                robot.begin_turn(message, now)
+            return robot.hear(message, connection, since)
+
+        is_new = self._records.change_robot(device_id, now, note)
         named = message.workflow_ids()
         others = self._records.open_goals(device_id) if is_new or message.is_hello() else []
         steps = []

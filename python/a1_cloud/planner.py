@@ -15,6 +15,7 @@ change these rules.
 - kind "turn": answer `utterance`. It comes before any earlier wish. `history` tells what "yes" or
   "that" means. Answer a question about the robot or the air from `device_context`, with no steps.
 - kind "decision": `event` holds a workflow. Tell the user why and ask, or retry, replan or cancel.
+  After a stop, a restart or an unknown outcome, only ask.
 - kind "signal": something changed while a workflow runs. Leave `say` empty and change nothing,
   unless you must.
 If there is a `refusal`, your last answer was not used. Mend it, or say why it cannot be done.
@@ -67,8 +68,11 @@ class OpenAIPlanner:
             "json_schema": {"name": "answer", "schema": robot["schema"]},
         }
         text, usage = self._ask(f"{ROLE}\n\n{robot['description']}", facts, shape)
-        # Some models wrap it in Markdown, whatever they are asked.
-        return {"answer": text.strip().strip("`").removeprefix("json"), "usage": usage}
+        # Some models put Markdown or a remark around it, whatever they are asked.
+        return {
+            "answer": text[max(text.find("{"), 0) : text.rfind("}") + 1 or None],
+            "usage": usage,
+        }
 
     def cloud_step(self, goal: Goal | None, step: Json) -> Json:
         """An `on_cloud_step` for the route DEF. A lookup needs a source of yours."""
@@ -94,7 +98,8 @@ class OpenAIPlanner:
             "input_tokens": used and used.prompt_tokens or 0,
             "output_tokens": used and used.completion_tokens or 0,
         }
-        return response.choices[0].message.content or "", usage
+        # A reasoning model may think aloud first.
+        return (response.choices[0].message.content or "").rpartition("</think>")[2], usage
 
 
 def _compact(context: Json) -> Json:

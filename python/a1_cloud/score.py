@@ -5,6 +5,7 @@ import json
 import threading
 import time
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -151,7 +152,7 @@ def line(result: Result) -> str:
 def summary(results: list[Result]) -> Json:
     calls = [call for result in results for call in result.calls]
     latencies = sorted(sum(call["latency_ms"] for call in it.calls) for it in results) or [0]
-    moved = [it for it in results if it.did and not it.case.did]
+    moved = [it for it in results if Counter(it.did) - Counter(it.case.did)]
     return {
         "passed": sum(result.passed for result in results),
         "cases": len(results),

@@ -1,14 +1,17 @@
 """Spoken turns, and the holds, signals and ends of the goals that came of them."""
 
 import json
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import _core
 from .admission import Catalog
 from .delivery import Delivery, Owed
-from .thinking import think
+from .thinking import LAST_ANSWER_S, think
 from .types import Callbacks, Json
+
+LOOK_EVERY_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Supervisor:
                     sent[at] = goal.send_in_reply(it, heard_at_ms, self.delivery.clock())
 
                 owed.append(self.delivery.store(device_id, command.workflow_id(), send))
+            records.change_robot(device_id, heard_at_ms, lambda robot: robot.end_turn(turn))
             self._reply(device_id, conclusion, list(sent.values()), owed)
 
         self._think(
@@ -41,11 +45,12 @@ class Supervisor:
         )
 
     def decide(self, device_id: str, workflow_id: str, stored: _core.Goal, key: str) -> None:
-        asked_at = self.delivery.clock()
+        asked_at, deadline = self.delivery.clock(), time.monotonic() + LAST_ANSWER_S
         robot = self._surroundings(device_id)
 
         def conclude(conclusion: _core.Conclusion) -> None:
-            is_held_back = self.delivery.is_being_stopped(device_id)
+            may_go = conclusion.has_stop or self._wait_for_turn(device_id, deadline)
+            is_held_back = not may_go or self.delivery.is_being_stopped(device_id)
             sent: list[str] | None = None
 
             def finish(goal: _core.Goal) -> None:
@@ -64,6 +69,14 @@ class Supervisor:
     def report(self, device_id: str, goal: _core.Goal) -> None:
         if reply := self._surroundings(device_id).report(goal, self.delivery.clock()):
             self._post_reply(device_id, reply, [])
+
+    def _wait_for_turn(self, device_id: str, deadline: float) -> bool:
+        """What a person is saying may overrule a decision. False if that goes on too long."""
+        while self.delivery.records.robot(device_id).is_in_turn(self.delivery.clock()):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(LOOK_EVERY_S)
+        return True
 
     def _think(
         self,

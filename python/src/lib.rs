@@ -106,6 +106,12 @@ impl Command {
 #[pyclass(frozen)]
 struct Message(Incoming);
 
+impl Message {
+    fn turn(&self) -> PyResult<&a1_bridge::contract::SpokenTurn> {
+        self.0.turn().ok_or_else(|| invalid("the message is not a turn"))
+    }
+}
+
 #[pymethods]
 impl Message {
     #[new]
@@ -158,6 +164,20 @@ impl Robot {
 
     fn note_closed(&mut self, connection_id: &str, connected_at_ms: u64) {
         self.0.note_closed(connection_id, connected_at_ms);
+    }
+
+    fn begin_turn(&mut self, turn: &Message, now_ms: u64) -> PyResult<()> {
+        self.0.begin_turn(turn.turn()?, now_ms);
+        Ok(())
+    }
+
+    fn end_turn(&mut self, turn: &Message) -> PyResult<()> {
+        self.0.end_turn(turn.turn()?);
+        Ok(())
+    }
+
+    fn is_in_turn(&self, now_ms: u64) -> bool {
+        self.0.is_in_turn(now_ms)
     }
 }
 

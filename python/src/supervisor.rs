@@ -4,7 +4,7 @@ use a1_cloud::{Next, Rules};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::{Catalog, Command, Goal, Message, Robot, invalid, text};
+use crate::{Catalog, Command, Goal, Message, Robot, text};
 
 #[pyclass(frozen)]
 pub struct Surroundings(a1_cloud::Surroundings);
@@ -53,7 +53,7 @@ impl Deliberation {
         goals: Vec<PyRef<'_, Goal>>,
         now_ms: u64,
     ) -> PyResult<Self> {
-        let turn = message.0.turn().ok_or_else(|| invalid("the message is not a turn"))?;
+        let turn = message.turn()?;
         let goals = goals.iter().map(|goal| goal.0.goal.clone()).collect();
         Ok(Self(a1_cloud::Deliberation::of_turn(turn, robot.0.clone(), goals, now_ms)))
     }
@@ -79,6 +79,7 @@ impl Deliberation {
             Next::Conclude(it) => Conclusion {
                 reply: it.reply.as_ref().map(text).transpose()?,
                 trace: text(&it.trace)?,
+                has_stop: it.has_stop(),
                 commands: commands(it.commands),
             }
             .into_py_any(py),
@@ -107,6 +108,7 @@ pub struct Conclusion {
     reply: Option<String>,
     trace: String,
     commands: Vec<Command>,
+    has_stop: bool,
 }
 
 fn commands(commands: Vec<a1_cloud::Command>) -> Vec<Command> {

@@ -108,6 +108,20 @@ def test_walkthrough_4_asks_and_takes_yes(home):
     assert home.did() == ["went 거실", "movement stopped", "went 거실", "purifying 거실"]
 
 
+def test_a_decision_waits_for_what_the_user_is_saying(home):
+    home = home()
+    home.robot.happen({"do": "block_path", "room": "안방"})
+    speaking = threading.Event()
+    detour = lambda: speaking.wait(30) and {"steps": [go("주방", "b")]}  # noqa: E731
+    cancel = lambda: speaking.set() or time.sleep(1) or {"active_workflow": "cancel"}  # noqa: E731
+    home.say("안방으로 가줘", {"steps": [go("안방")]}, detour)
+    until(lambda: len(home.asked) == 2, "the decision")
+    assert home.say("됐어, 그만해", cancel)["status"] == "answered"
+    assert home.say("정말 멈춰", {"active_workflow": "stop"})["status"] == "answered"
+    until(lambda: "stopCleaning" in home.methods(), "the stop")
+    assert home.methods().count("setMoveTo") == 1
+
+
 def test_walkthrough_5_cancels_before_the_lookup_ends(home):
     home = home(speed=1)
     home.say("안방으로 가줘", {"steps": [go("안방")]})
@@ -175,7 +189,10 @@ def endpoint():
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             requests.append((self.path, self.headers, body))
             answer = ANSWERS[json.loads(body["messages"][1]["content"])["utterance"]]
-            message = {"role": "assistant", "content": f"```json\n{json.dumps(answer)}\n```"}
+            message = {
+                "role": "assistant",
+                "content": f"<think>{{?}}</think>```json\n{json.dumps(answer)}\n```",
+            }
             usage = {"prompt_tokens": 100, "completion_tokens": 7}
             text = json.dumps({"choices": [{"message": message}], "usage": usage}).encode()
             self.send_response(200)
@@ -197,6 +214,7 @@ def run_score(*options):
     done = subprocess.run(
         [*command, "--bridge", BINARY, *options], capture_output=True, text=True, check=False
     )
+    assert done.returncode == 1
     return json.loads(done.stdout) if done.stdout else done.stderr
 
 
@@ -229,4 +247,4 @@ def test_the_score_tells_a_bad_planner_and_needs_one(tmp_path):
         f"    return {{'steps': [{go('주방')}]}}"
     )
     totals = run_score("--callbacks", tmp_path / "mine.py", "--cases", tmp_path / "cases.toml")
-    assert (totals["passed"], totals["cases"], totals["acted_unasked"]) == (1, 4, 1)
+    assert (totals["passed"], totals["cases"], totals["acted_unasked"]) == (1, 4, 2)

@@ -312,8 +312,8 @@ impl Voice {
     fn finish_replies(&mut self) {
         let is_complete = |reply: &mut AwaitingReceipts| reply.receipts.iter().all(Option::is_some);
         for reply in self.replies.extract_if(.., is_complete) {
-            let outcome =
-                reply.outcome.with_receipts(reply.receipts.into_iter().flatten().collect());
+            let receipts = reply.receipts.into_iter().flatten().collect();
+            let outcome = reply.outcome.with_receipts(receipts, &self.catalog);
             match reply.ticket {
                 Some(ticket) => self.speech.push(Speech::Outcome(ticket, outcome)),
                 None if outcome.say.is_empty() => {}

@@ -84,12 +84,24 @@ impl TurnOutcome {
     }
 
     /// The robot never announces what it will not do.
-    pub(super) fn with_receipts(self, receipts: Vec<Receipt>) -> Self {
+    pub(super) fn with_receipts(self, receipts: Vec<Receipt>, catalog: &Catalog) -> Self {
         let Some(refused) = receipts.iter().find(|it| it.status == ReceiptStatus::Rejected) else {
-            return Self { receipts, ..self };
+            if !leaves_waiting(&receipts) {
+                return Self { receipts, ..self };
+            }
+            let say = explain(catalog, &"TURN_WAITING".into(), &Subject::default()).user_message;
+            return Self { say, expect_reply: false, receipts, ..self };
         };
         let say = refused.failure_reason.as_ref().map(|reason| reason.user_message.clone());
         let (status, say) = (TurnStatus::Rejected, say.unwrap_or_default());
         Self { status, say, expect_reply: false, receipts, ..self }
     }
+}
+
+/// A later command for the same workflow, such as a resume, has the last word.
+fn leaves_waiting(receipts: &[Receipt]) -> bool {
+    receipts.iter().enumerate().any(|(at, receipt)| {
+        let is_about_it = |later: &Receipt| later.cloud_workflow_id == receipt.cloud_workflow_id;
+        receipt.workflow_state.is_some() && !receipts[at + 1..].iter().any(is_about_it)
+    })
 }

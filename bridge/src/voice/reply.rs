@@ -31,7 +31,8 @@ impl ReadReply {
     }
 
     pub fn say(&self) -> String {
-        self.message.get("say").unwrap_or_default()
+        let say = self.message.text("say").filter(|_| !self.is_too_large);
+        say.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
     pub fn expects_reply(&self) -> bool {

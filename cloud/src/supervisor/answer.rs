@@ -29,6 +29,8 @@ pub(super) struct Answer {
 pub(super) enum Verb {
     #[default]
     Keep,
+    /// Stop moving and cleaning, whoever started them.
+    Stop,
     Cancel,
     Pause,
     Resume,
@@ -78,7 +80,25 @@ pub(super) fn object(text: &str) -> Result<Fields, Rejection> {
 
 impl Answer {
     pub fn read(text: &str) -> Result<Self, Rejection> {
-        serde_path_to_error::deserialize(Value::from(object(text)?)).map_err(invalid)
+        let mut answer = object(text)?;
+        if let Some(Value::String(verb)) = answer.get_mut("active_workflow") {
+            *verb = fold_name(verb);
+        }
+        let answer: Self =
+            serde_path_to_error::deserialize(Value::from(answer)).map_err(invalid)?;
+        if answer.active_workflow == Verb::Stop && !answer.steps.is_empty() {
+            return Err(invalid("steps: a stop takes none; to do something else, say \"replan\""));
+        }
+        Ok(answer.with_stops_as_steps())
+    }
+
+    fn with_stops_as_steps(mut self) -> Self {
+        if self.active_workflow == Verb::Stop {
+            let step = |name: &str| ["id", "capability"].map(|key| (key.to_owned(), name.into()));
+            self.steps = ["stop_movement", "stop_cleaning"].map(step).map(Fields::from_iter).into();
+            self.active_workflow = Verb::Keep;
+        }
+        self
     }
 
     /// As much as concerns stopping, whatever else is wrong.
@@ -92,14 +112,21 @@ impl Answer {
             steps: steps.filter_map(Value::as_object).cloned().collect(),
             ..Self::default()
         }
+        .with_stops_as_steps()
     }
 }
 
-/// A step as the robot reads it. A cloud step also has its notes.
-pub(super) fn wire_step(
-    place: usize,
-    step: &Fields,
-) -> Result<(Fields, Option<StepNotes>), Rejection> {
+/// Where a step runs.
+pub(super) enum Route {
+    Robot,
+    /// An `SCH` step that acts, and does not say when.
+    RobotAtNoTime,
+    Wait,
+    Cloud(StepNotes),
+}
+
+/// A step as the robot reads it.
+pub(super) fn wire_step(place: usize, step: &Fields) -> Result<(Fields, Route), Rejection> {
     let mut step = step.clone();
     let id = ["id", "step_id", "cloud_step_id"]
         .map(|name| take(&mut step, name))
@@ -127,16 +154,20 @@ pub(super) fn wire_step(
             refuse("route: an experience is no route; give its steps, and desired_effects")
         }
         (Some("SCH"), _) if !acts => {
-            let given = take(&mut step, "delayMs").filter(|delay| *delay != 0);
-            let Some(delay) =
-                given.or_else(|| wait_in(step.get("purpose")?.as_str()?).map(Value::from))
-            else {
+            let Some(delay) = take_delay(&mut step) else {
                 return refuse("delayMs: an SCH step is a wait, and needs its length");
             };
             step.extend([("delayMs".into(), delay), ("task_type".into(), "cloud_step".into())]);
-            Ok((step, None))
+            Ok((step, Route::Wait))
         }
-        (_, Some("device")) | (None | Some("ODL" | "SCH"), None) if acts => Ok((step, None)),
+        (Some("SCH"), None | Some("device")) => {
+            let delay = take_delay(&mut step);
+            let is_timed =
+                delay.is_some() || step.keys().any(|key| fold_name(key) == fold_name("run_at_ms"));
+            step.extend(delay.map(|delay| ("delayMs".into(), delay)));
+            Ok((step, if is_timed { Route::Robot } else { Route::RobotAtNoTime }))
+        }
+        (_, Some("device")) | (None | Some("ODL"), None) if acts => Ok((step, Route::Robot)),
         (_, Some("device")) | (None | Some("ODL"), None) => {
             refuse("capability: a step for the robot needs one, or a token_text")
         }
@@ -152,7 +183,7 @@ pub(super) fn wire_step(
                 .unwrap_or_default();
             arguments.extend(step.remove_entry("token_text"));
             step.insert("task_type".into(), "cloud_step".into());
-            Ok((step, Some(StepNotes { route, arguments, decides: Vec::new() })))
+            Ok((step, Route::Cloud(StepNotes { route, arguments, decides: Vec::new() })))
         }
     }
 }
@@ -161,6 +192,11 @@ pub(super) fn wire_step(
 fn take(step: &mut Fields, name: &str) -> Option<Value> {
     let given = step.keys().find(|given| fold_name(given) == fold_name(name))?.clone();
     step.remove(&given)
+}
+
+fn take_delay(step: &mut Fields) -> Option<Value> {
+    let given = take(step, "delayMs").filter(|delay| *delay != 0 && !delay.is_null());
+    given.or_else(|| wait_in(step.get("purpose")?.as_str()?).map(Value::from))
 }
 
 fn plain(value: &Value) -> String {

@@ -25,7 +25,7 @@ use super::session::{Role, Session, policy_for};
 use super::{CALL_BUDGET, CloudStep, Experience, Question, Surroundings, Vocabulary};
 use crate::{Command, Decision, Goal};
 
-const DEFAULT_TURN_MS: u64 = 15_000;
+pub(crate) const DEFAULT_TURN_MS: u64 = 15_000;
 /// Of the robot's patience, this is left for storing and sending the reply.
 const LONGEST_MARGIN_MS: u64 = 2_000;
 /// Within a job's lease.
@@ -34,6 +34,7 @@ const KEPT_ANSWER_BYTES: usize = 16 * 1024;
 const SAY_BYTES: usize = 4_000;
 
 const ACKNOWLEDGEMENT: &str = "네, 알겠어요.";
+const STOPPING: &str = "하던 일은 멈출게요.";
 const PLANNER_DOWN: &str = "지금은 요청을 처리할 수 없어요. 잠시 후에 다시 말씀해 주세요.";
 const TOO_SLOW: &str = "생각하는 데 너무 오래 걸려서 시작하지 않았어요. 다시 한번 말씀해 주세요.";
 const LOOKUP_FAILED: &str = "필요한 정보를 확인하지 못했어요. 잠시 후에 다시 말씀해 주세요.";
@@ -49,6 +50,7 @@ pub struct Deliberation {
     stage: Stage,
     /// They go ahead of everything else.
     stops: Vec<Command>,
+    stops_sent: Vec<Command>,
     calls: Vec<Call>,
 }
 
@@ -71,6 +73,13 @@ pub struct Conclusion {
     pub reply: Option<Reply>,
     pub commands: Vec<Command>,
     pub trace: Trace,
+}
+
+impl Conclusion {
+    /// A decision with a stop waits for nothing. Any other waits while a person speaks to the robot.
+    pub fn has_stop(&self) -> bool {
+        self.commands.iter().any(Command::is_stop)
+    }
 }
 
 /// How a reply came about, for a person to read.
@@ -208,6 +217,7 @@ impl Deliberation {
             patience_ms: DECISION_MS,
             stage: if budget > 0 { Stage::Planning } else { Stage::GaveUp(String::new()) },
             stops: Vec::new(),
+            stops_sent: Vec::new(),
             calls: Vec::new(),
         }
     }
@@ -224,12 +234,20 @@ impl Deliberation {
 
     pub fn advance(&mut self) -> Next {
         if !self.stops.is_empty() {
+            self.stops_sent.clone_from(&self.stops);
             return Next::Stop(mem::take(&mut self.stops));
         }
         let accepted = match &self.stage {
             Stage::Planning => {
                 let robot = Some(Vocabulary::of(&self.runtime.robot));
                 return Next::Ask(self.question(PlannerRequest { robot, ..self.request.clone() }));
+            }
+            Stage::GaveUp(why) if self.turn_id.is_some() && !self.stops_sent.is_empty() => {
+                // The robot may refuse a cancel or a pause. If that is in the reply too, it says so.
+                let mut commands = self.stops_sent.clone();
+                commands.retain(|stop| stop.plan().is_none());
+                let dispatch = Dispatch { commands, ..Dispatch::default() };
+                return self.conclude(format!("{STOPPING} {why}"), false, dispatch);
             }
             Stage::GaveUp(why) => {
                 return self.conclude(self.apology(why), false, Dispatch::default());

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use a1_bridge::contract::{Comparison, Condition, Fields, ReasonCode, Rejection, StepRequest};
+use a1_bridge::{Catalog, Deed};
 use serde_json::{Value, json};
 
-use super::answer::{invalid, wire_step};
+use super::answer::{Route, invalid, wire_step};
+use super::question::PROCEED;
 use super::{CloudStep, StepNotes};
 use crate::step::{paths_read, waits_for};
-
-const PROCEED: &str = "proceed";
 
 #[derive(Default)]
 pub(super) struct Draft {
@@ -25,18 +25,19 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn read(steps: &[Fields]) -> Result<Self, Rejection> {
+    pub fn read(steps: &[Fields], catalog: &Catalog) -> Result<Self, Rejection> {
         let written = steps.iter().enumerate().map(|(place, step)| wire_step(place, step));
-        let (steps, notes): (Vec<_>, Vec<_>) = written.collect::<Result<_, _>>()?;
+        let (steps, routes): (Vec<_>, Vec<_>) = written.collect::<Result<_, _>>()?;
         let steps = Self::stripped(
             a1_bridge::plan_message(&json!(steps).to_string(), "draft")?.device_task_requests,
         );
-        let notes = steps
-            .iter()
-            .zip(notes)
-            .filter_map(|(step, notes)| Some((id_of(step).to_owned(), notes?)));
+        check_timing(&steps, &routes, catalog)?;
+        let notes = steps.iter().zip(routes).filter_map(|(step, route)| match route {
+            Route::Cloud(notes) => Some((id_of(step).to_owned(), notes)),
+            _ => None,
+        });
         let mut draft = Self { notes: notes.collect(), steps, ..Self::default() };
-        draft.add_gates()?;
+        draft.note_what_each_decides()?;
         Ok(draft)
     }
 
@@ -77,9 +78,8 @@ impl Draft {
         let notes = self.notes.remove(id).unwrap_or_default();
         self.steps.retain(|step| id_of(step) != id);
         self.say = result.get("say").and_then(Value::as_str).map(str::to_owned).or(self.say.take());
-        if !notes.decides.is_empty() {
-            let proceeds = result.get(PROCEED).and_then(Value::as_bool);
-            self.pass_gate(id, proceeds.ok_or_else(|| invalid("proceed: expected true or false"))?);
+        if !notes.proceeds(&result).ok_or_else(|| invalid("proceed: expected true or false"))? {
+            self.drop_what_waits_for(id);
         }
         self.results.insert(id.to_owned(), result.into());
         Ok(())
@@ -91,6 +91,7 @@ impl Draft {
         let mut steps = self.steps.clone();
         for step in &mut steps {
             self.fill_in(step)?;
+            self.add_gates(step);
             for (id, field) in paths_read(step) {
                 if let Some(result) = self.results.get(id) {
                     let fields = read.entry(id.to_owned()).or_insert(json!({}));
@@ -121,22 +122,43 @@ impl Draft {
         Ok(())
     }
 
+    /// For the cloud steps that run later.
+    fn add_gates(&self, step: &mut StepRequest) {
+        let is_gate = |source: &&StepRequest| {
+            // One that is optional may end with no result.
+            let has_a_say = |notes: &StepNotes| !source.optional || !notes.decides.is_empty();
+            self.notes.get(id_of(source)).is_some_and(has_a_say) && self.obeys(step, id_of(source))
+        };
+        let mut all: Vec<_> = self.steps.iter().filter(is_gate).map(|it| gate(id_of(it))).collect();
+        all.extend(step.condition.take());
+        step.condition = match all.len() {
+            0 | 1 => all.pop(),
+            _ => Some(Condition { all: Some(all), ..Condition::default() }),
+        };
+    }
+
+    /// Whether `"proceed": false` from that cloud step rules it out. Its own condition may say otherwise.
+    fn obeys(&self, step: &StepRequest, source: &str) -> bool {
+        !self.notes.contains_key(id_of(step))
+            && waits_for(step).iter().any(|id| id == source)
+            && !paths_read(step).contains(&(source, Some(PROCEED)))
+    }
+
     /// "Clean if the air is bad" may have its "if" only in its purpose. Such a step must not simply
     /// run, so the step that it takes its input from has to say whether it does.
-    fn add_gates(&mut self) -> Result<(), Rejection> {
+    fn note_what_each_decides(&mut self) -> Result<(), Rejection> {
         let acts = |step: &&StepRequest| {
             step.capability.is_some() || step.token_text.is_some() || step.task_method.is_some()
         };
         let on_robot: BTreeSet<String> =
             self.steps.iter().filter(acts).map(|it| id_of(it).to_owned()).collect();
-        for step in &mut self.steps {
+        for step in &self.steps {
             let takes_value = step.params.values().any(|value| value.get("from").is_some());
             let is_explicit =
                 takes_value || step.condition.is_some() || self.notes.contains_key(id_of(step));
             let Some(source) = step.input_from.clone().filter(|_| !is_explicit) else { continue };
             if let Some(notes) = self.notes.get_mut(&source) {
                 notes.decides.push(step.purpose.clone().unwrap_or_else(|| id_of(step).to_owned()));
-                step.condition = Some(gate(&source));
             } else if on_robot.contains(&source) {
                 let detail = "input_from: nothing uses the result; add a condition or a parameter \
                               {\"from\": \"STEP.FIELD\"}, or give only depends_on";
@@ -146,13 +168,9 @@ impl Draft {
         Ok(())
     }
 
-    fn pass_gate(&mut self, id: &str, proceeds: bool) {
-        let mut dropped = BTreeSet::new();
-        for step in &mut self.steps {
-            if step.condition.take_if(|it| *it == gate(id)).is_some() && !proceeds {
-                dropped.insert(id_of(step).to_owned());
-            }
-        }
+    fn drop_what_waits_for(&mut self, id: &str) {
+        let ruled_out = self.steps.iter().filter(|step| self.obeys(step, id));
+        let mut dropped: BTreeSet<_> = ruled_out.map(|step| id_of(step).to_owned()).collect();
         self.is_cut_short |= !dropped.is_empty();
         // As on the robot: what waits for a step that is left out is left out too, unless that is optional.
         while let Some(gone) = dropped.pop_first() {
@@ -169,6 +187,33 @@ impl Draft {
             }
         }
     }
+}
+
+/// "In ten minutes" must not be lost, since the robot would set off now.
+fn check_timing(
+    steps: &[StepRequest],
+    routes: &[Route],
+    catalog: &Catalog,
+) -> Result<(), Rejection> {
+    let awaited: BTreeSet<String> = steps.iter().flat_map(waits_for).collect();
+    let is_last = |step: &StepRequest| !awaited.contains(id_of(step));
+    let has_several_ends = steps.iter().filter(|step| is_last(step)).count() > 1;
+    for (step, route) in steps.iter().zip(routes) {
+        let is_about_schedules = |deed: &Deed| deed.capability.contains("schedule");
+        let detail = match route {
+            Route::RobotAtNoTime
+                if !Deed::of_step(step, catalog, &[]).iter().all(is_about_schedules) =>
+            {
+                "delayMs: an SCH step must say how long it waits; to act now, use the route ODL"
+            }
+            Route::Wait if is_last(step) && has_several_ends => {
+                "depends_on: no step waits for this wait, so none is delayed by it"
+            }
+            _ => continue,
+        };
+        return Err(invalid(detail).at_step(id_of(step)));
+    }
+    Ok(())
 }
 
 fn gate(source: &str) -> Condition {

@@ -14,11 +14,16 @@ mod vocabulary;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use a1_bridge::contract::{Fields, Hello, SpeakerPolicy};
+use a1_bridge::contract::{Fields, Hello, SpeakerPolicy, StepRequest};
 use a1_bridge::{Catalog, Room};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::question::PROCEED;
+use crate::step::fields_read;
 
 pub use answer::bare_answer;
+pub(crate) use deliberation::DEFAULT_TURN_MS;
 pub use deliberation::{Call, Conclusion, Deliberation, Next, Trace};
 pub use experience::Experience;
 pub(crate) use question::StepNotes;
@@ -78,4 +83,24 @@ pub(crate) struct Spoken {
     /// Of whoever asked last. The Supervisor may do no more than they may.
     pub speaker_policy: Option<SpeakerPolicy>,
     pub cloud_steps: BTreeMap<String, StepNotes>,
+}
+
+impl Spoken {
+    /// The robot stores a result, and that may quote what was said. So it gets only the fields that
+    /// `steps` read.
+    pub fn result_for_robot<'a>(
+        &self,
+        id: &str,
+        result: &Value,
+        steps: impl Iterator<Item = &'a StepRequest>,
+    ) -> Value {
+        let (Some(notes), Some(fields)) = (self.cloud_steps.get(id), result.as_object()) else {
+            return result.clone();
+        };
+        let read: Vec<_> = steps.flat_map(fields_read).collect();
+        let mut fields = fields.clone();
+        fields.insert(PROCEED.to_owned(), notes.proceeds(&fields).unwrap_or(false).into());
+        fields.retain(|field, _| read.contains(&(id, field)));
+        fields.into()
+    }
 }

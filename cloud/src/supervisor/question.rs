@@ -118,6 +118,18 @@ pub struct StepNotes {
     pub decides: Vec<String>,
 }
 
+pub(super) const PROCEED: &str = "proceed";
+
+impl StepNotes {
+    /// Whether the steps that wait for it may run. `None` if the result should say, and does not.
+    pub(super) fn proceeds(&self, result: &Fields) -> Option<bool> {
+        match result.get(PROCEED) {
+            None | Some(Value::Null) => self.decides.is_empty().then_some(true),
+            Some(given) => given.as_bool(),
+        }
+    }
+}
+
 impl CloudStep {
     pub(crate) fn new(
         request: &StepRequest,

@@ -45,7 +45,10 @@ pub fn report(goal: &Goal, robot: &Surroundings, now_ms: u64) -> Option<Reply> {
             by_hand.and_then(message).into_iter().collect()
         }
         GoalState::Completed => achievements(goal, &view, robot),
-        _ if view.lacks_evidence => shortfall(&view, robot),
+        _ if view.lacks_evidence => achievements(goal, &view, robot)
+            .into_iter()
+            .chain(shortfall(goal, &view, robot))
+            .collect(),
         _ => Vec::new(),
     };
     let say = sentences.join(" ");
@@ -63,8 +66,9 @@ fn achievements(goal: &Goal, view: &GoalView, robot: &Surroundings) -> Vec<Strin
     {
         return vec![say.to_owned()];
     }
-    let deeds: Vec<_> =
+    let mut deeds: Vec<_> =
         done().flat_map(|step| step.deeds.iter().map(move |deed| (*step, deed))).collect();
+    deeds.retain(|(_, deed)| !unproven(view).any(|it| it == *deed));
     let known = |(step, deed)| Some((step, deed, capability_of(deed, robot)?));
     let mut deeds: Vec<_> = deeds.into_iter().filter_map(known).collect();
     // Reads and the way there are not worth telling, if there is anything else.
@@ -113,17 +117,25 @@ fn achievement(
     sentence(templates, room_of(deed, robot), Some(&capability.label))
 }
 
-fn shortfall(view: &GoalView, robot: &Surroundings) -> Vec<String> {
-    let deeds =
-        view.effects.iter().filter(|effect| !effect.proven).flat_map(|effect| &effect.deeds);
+fn unproven(view: &GoalView) -> impl Iterator<Item = &Deed> {
+    view.effects.iter().filter(|effect| !effect.proven).flat_map(|effect| &effect.deeds)
+}
+
+/// A step that a condition has ruled out is told with the achievements.
+fn shortfall(goal: &Goal, view: &GoalView, robot: &Surroundings) -> Option<String> {
+    let skipped = goal.steps().filter(|step| step.state(view.end.as_ref()) == StepState::Skipped);
+    let skipped: Vec<_> = skipped.flat_map(|step| &step.deeds).collect();
+    let last = unproven(view).filter(|deed| !skipped.contains(deed)).last();
+    if last.is_none() && !skipped.is_empty() {
+        return None;
+    }
     let templates = [
         "{room} {action:은} 끝난 것을 확인하지 못했어요.",
         "{action:은} 끝난 것을 확인하지 못했어요.",
         "요청하신 일이 끝난 것을 확인하지 못했어요.",
     ];
-    let last = deeds.last();
     let label = last.and_then(|deed| capability_of(deed, robot)).map(|it| it.label.as_str());
-    sentence(&templates, last.and_then(|deed| room_of(deed, robot)), label).into_iter().collect()
+    sentence(&templates, last.and_then(|deed| room_of(deed, robot)), label)
 }
 
 fn is_journey(capability: &Capability) -> bool {

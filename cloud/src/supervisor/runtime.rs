@@ -3,13 +3,14 @@
 use a1_bridge::Deed;
 use a1_bridge::contract::{
     CloudMessage, Control, Plan, ReasonCode, Rejection, SpeakerPolicy, StepRequest, WorkflowBrief,
+    WorkflowState,
 };
 use serde_json::json;
 
 use super::answer::{Answer, Verb, invalid, wire_step};
 use super::draft::{Draft, id_of};
 use super::{Experience, Spoken, Surroundings};
-use crate::{Command, Goal, Intent};
+use crate::{Command, Decision, Goal, Intent};
 
 pub(super) struct Runtime {
     pub robot: Surroundings,
@@ -43,7 +44,7 @@ impl Runtime {
     /// Judges the whole plan, before any cloud step is paid for.
     pub fn accept(&self, text: &str) -> Result<Accepted, Rejection> {
         let mut answer = Answer::read(text)?;
-        let mut draft = Draft::read(&answer.steps)?;
+        let mut draft = Draft::read(&answer.steps, &self.robot.catalog)?;
         if !answer.say.trim().is_empty() {
             draft.drop_plain_answers();
         }
@@ -54,6 +55,10 @@ impl Runtime {
         let has_steps = !draft.steps.is_empty();
         answer.active_workflow = self.meant(&answer, has_steps)?;
         let target = self.target(&answer)?;
+        answer.active_workflow = match &self.utterance {
+            Some(_) => self.fitted(answer.active_workflow, target.as_deref())?,
+            None => self.allowed_unasked(answer.active_workflow)?,
+        };
         if answer.active_workflow == Verb::Retry {
             draft =
                 Draft::of(self.goal(target.as_deref()).map(Goal::remainder).unwrap_or_default());
@@ -61,6 +66,14 @@ impl Runtime {
             if draft.steps.is_empty() {
                 return Err(invalid("active_workflow: nothing is left to retry"));
             }
+        }
+        let deeds = draft.steps.iter().flat_map(|it| Deed::of_step(it, &self.robot.catalog, &[]));
+        let starts = answer.active_workflow == Verb::Resume
+            || deeds.into_iter().any(|deed| !deed.is_stop && !deed.is_cloud_step());
+        if starts && answer.expect_reply {
+            return Err(invalid(
+                "expect_reply: ask, or act; the robot would not wait for the answer",
+            ));
         }
         let accepted = Accepted { answer, draft, target };
         self.check(&self.plan(&accepted, accepted.draft.steps.clone()))?;
@@ -102,6 +115,9 @@ impl Runtime {
 
     /// The cancel, the pause and the safety stops in any answer, even one that is refused or late.
     pub fn stops_in(&self, text: &str) -> Vec<Command> {
+        if self.hold_to_decide() == Some(ReasonCode::SAFETY_STOP) {
+            return Vec::new();
+        }
         let answer = Answer::salvage(text);
         let target = self.target(&answer).unwrap_or(None).or(self.active_id.clone());
         let verb = Some(answer.active_workflow).filter(|verb| *verb != Verb::Resume);
@@ -142,6 +158,7 @@ impl Runtime {
             Verb::Resume | Verb::Retry if has_steps => {
                 Err(invalid("steps: a resume or a retry takes none"))
             }
+            Verb::Replan if !has_steps && has_workflow && is_turn => Ok(Verb::Cancel),
             Verb::Replan | Verb::Extend if !has_steps => {
                 Err(invalid("steps: a replan or an extension needs some"))
             }
@@ -149,6 +166,63 @@ impl Runtime {
             Verb::Replan | Verb::Extend if !has_workflow => Ok(Verb::Keep),
             verb => Ok(verb),
         }
+    }
+
+    /// What a person's wish takes, as the workflow stands.
+    fn fitted(&self, verb: Verb, target: Option<&str>) -> Result<Verb, Rejection> {
+        let brief = self.workflows.iter().find(|it| Some(it.cloud_workflow_id.as_str()) == target);
+        let Some(WorkflowBrief { state, reason_code, .. }) = brief else { return Ok(verb) };
+        let is_resumable = matches!(reason_code, Some(it) if [ReasonCode::INTERRUPTED, ReasonCode::SAFETY_STOP].contains(it));
+        match (verb, state) {
+            (Verb::Retry, WorkflowState::Paused) => Ok(Verb::Resume),
+            // A replan would stay paused, and a resume after a refused one would run the old steps.
+            (Verb::Replan, WorkflowState::Paused) => Ok(Verb::Cancel),
+            (Verb::Resume, WorkflowState::Held) if !is_resumable && !self.is_paused(target) => {
+                Err(invalid(
+                    "active_workflow: a resume does not lift this hold; say \"retry\" or \"replan\"",
+                ))
+            }
+            (Verb::Extend, WorkflowState::Held) => Err(invalid(
+                "active_workflow: it is held, so an extension would not start; say \"replan\"",
+            )),
+            _ => Ok(verb),
+        }
+    }
+
+    /// What a person has stopped, and what may have run already, only a person sets going again.
+    fn allowed_unasked(&self, verb: Verb) -> Result<Verb, Rejection> {
+        let hold = self.hold_to_decide();
+        let needs_person =
+            [ReasonCode::SAFETY_STOP, ReasonCode::INTERRUPTED, ReasonCode::OUTCOME_UNKNOWN];
+        let is_allowed = match verb {
+            Verb::Keep => true,
+            // A stranger has halted a patrol. A cancel would disarm it in its owner's name.
+            _ if hold == Some(ReasonCode::SAFETY_STOP) => false,
+            Verb::Stop | Verb::Cancel | Verb::Pause => true,
+            Verb::Resume => false,
+            Verb::Retry | Verb::Replan | Verb::Extend => {
+                !self.is_paused(self.active_id.as_deref())
+                    && hold.is_none_or(|it| !needs_person.contains(&it))
+            }
+        };
+        let detail = "active_workflow: only the user may decide that; tell them why, and ask";
+        is_allowed.then_some(verb).ok_or_else(|| invalid(detail))
+    }
+
+    /// Absent in a turn.
+    fn hold_to_decide(&self) -> Option<ReasonCode> {
+        match self
+            .goal(self.active_id.as_deref())
+            .filter(|_| self.utterance.is_none())?
+            .decision()?
+        {
+            Decision::Event(event) => event.reason_code,
+            Decision::Signal(_) => None,
+        }
+    }
+
+    fn is_paused(&self, workflow_id: Option<&str>) -> bool {
+        self.goal(workflow_id).is_some_and(|goal| goal.view().paused)
     }
 
     fn target(&self, answer: &Answer) -> Result<Option<String>, Rejection> {
@@ -232,7 +306,7 @@ impl Runtime {
             Verb::Cancel => CloudMessage::CancelWorkflow,
             Verb::Pause => CloudMessage::PauseWorkflow,
             Verb::Resume => CloudMessage::ResumeWorkflow,
-            Verb::Keep | Verb::Retry | Verb::Replan | Verb::Extend => return None,
+            Verb::Keep | Verb::Stop | Verb::Retry | Verb::Replan | Verb::Extend => return None,
         };
         let (cloud_workflow_id, speaker_policy) = (target?.to_owned(), self.policy.clone());
         self.command(

@@ -12,18 +12,19 @@ Answer with one JSON object.
 - expect_reply: true if say is a question. Ask, and give no steps, if a request is unclear.
 - steps: only what was asked for. They start together unless depends_on orders them.
   - route ODL: the robot does it. Give capability and params.
-  - route SCH: a wait. Give delayMs.
+  - route SCH: a wait. Give delayMs, and put its id in the depends_on of what comes after it.
   - condition: the step runs only if it holds. Its path is a context field, or steps.ID.FIELD for a result.
   - A parameter {\"from\": \"ID.FIELD\"} takes a field of an earlier step's result.
 - active_workflow: what to do with the workflow that is running or held.
   keep (the default), cancel, pause, resume, retry (try what is left again), replan (these steps replace what is
   left), extend (add these steps, under new ids). A completed step is never run again under its id.
+  stop ends all moving and cleaning, also with no workflow: give it, with no steps, when the user says to stop.
 - desired_effects: only for a wish that names no action. Each names the step that brings it about.";
 
 const CLOUD_RULES: &str = "\
 Steps for the cloud have a purpose, and no capability. They use the step in input_from.
 - route FRG: a lookup, such as the weather. A robot's step with input_from it runs only if the lookup says so.
-- route DEF: words for the user, made from earlier results.";
+- route DEF: words for the user, made from earlier results. A read needs one, or the user never hears its result.";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Vocabulary {
@@ -128,7 +129,7 @@ fn schema(capabilities: &[&Capability], robot: &Surroundings) -> Value {
         "condition": object(json!({"path": text, "op": op, "value": any_scalar()}), &["path", "op", "value"]),
         "optional": {"type": "boolean"},
     });
-    let verbs = ["keep", "cancel", "pause", "resume", "retry", "replan", "extend"];
+    let verbs = ["keep", "stop", "cancel", "pause", "resume", "retry", "replan", "extend"];
     let answer = json!({
         "active_workflow": {"type": "string", "enum": verbs},
         "workflow_id": text,

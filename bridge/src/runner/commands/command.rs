@@ -51,6 +51,7 @@ impl Command {
             workflow_id: echo(workflow_id),
             ignored_fields,
             has_stopped: false,
+            is_dated: matches!(self, Self::Plan(plan) if plan.issued_at_ms.is_some()),
         }
     }
 }

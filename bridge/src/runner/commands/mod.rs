@@ -225,7 +225,8 @@ impl Commands {
         scene: &mut Scene<'_>,
     ) {
         let has_stopped = origin.has_stopped || verdict.as_ref().is_ok_and(|it| it.has_stopped);
-        self.local_stops += u64::from(has_stopped && matches!(origin.via, Via::HandOver { .. }));
+        let is_undated = !origin.is_dated || matches!(origin.via, Via::HandOver { .. });
+        self.local_stops += u64::from(has_stopped && is_undated);
         self.receipts.answer(origin, verdict, scene.workflows, scene.uplink, scene.env);
     }
 

@@ -57,6 +57,8 @@ pub struct Origin {
     pub ignored_fields: Vec<String>,
     /// A stop in it has taken effect.
     pub has_stopped: bool,
+    /// It is a plan with `issued_at_ms`, so later plans can be put in order with it.
+    pub is_dated: bool,
 }
 
 impl Uplink {

@@ -225,7 +225,13 @@ impl Supervisor {
                     self.send_stops(robot, commands, asked_at_ms)?;
                     continue;
                 }
-                Next::Conclude(it) => return self.conclude(robot, turn, *it, about),
+                Next::Conclude(it) => {
+                    // What a person is saying may overrule a decision.
+                    while about.is_some() && !it.has_stop() && self.is_in_turn(robot) {
+                        tokio::time::sleep(LOOK_EVERY).await;
+                    }
+                    return self.conclude(robot, turn, *it, about);
+                }
             };
             let (id, began) = (turn.id.clone(), Instant::now());
             let mut call = std::pin::pin!(self.planner.ask(robot, &id, &question));
@@ -298,6 +304,12 @@ impl Supervisor {
                 return;
             }
         }
+    }
+
+    fn is_in_turn(&self, robot: &str) -> bool {
+        let busy = self.busy();
+        let newest = busy.newest_turns.get(robot);
+        newest.is_some_and(|id| busy.turns.contains(&(robot.to_owned(), id.clone())))
     }
 
     fn surroundings(&self, it: &Exchange<'_>) -> Surroundings {

@@ -2,9 +2,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::admission::Mode;
-use crate::contract::{DeviceInfo, ReasonCode};
+use crate::contract::{DeviceInfo, Evidence, ReasonCode};
 use crate::runner::environment::WriteBuffer;
-use crate::runner::model::{CallId, Outcome, Preparation, Wait};
+use crate::runner::model::{CallId, HelperPhase, Outcome, Preparation, Role, Wait};
 use crate::runner::rules::fixture::*;
 
 const DUE: Turn = Turn::Due { too_late_at: Some(BootMs(NOW.0 + WINDOW)) };

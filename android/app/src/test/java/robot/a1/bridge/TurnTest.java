@@ -60,7 +60,7 @@ public final class TurnTest extends OnRobot {
         bridge.turn("안녕", null, said::add);
         assertEquals(TurnOutcome.Status.OFFLINE, next().status);
         online();
-        bridge.turn("\ud800", Speaker.UNKNOWN, said::add);
+        bridge.turn(" ", Speaker.UNKNOWN, said::add);
         assertEquals(TurnOutcome.Status.REJECTED, next().status);
         bridge.turn("안녕", Speaker.UNKNOWN, said::add);
         bridge.turn("안녕", Speaker.SEVERAL, said::add);
