@@ -114,8 +114,15 @@ public final class ServiceTest extends OnRobot {
 
         ShadowSystemClock.advanceBy(Duration.ofSeconds(11));
         Wait.until("the processor to be let go", () -> !lock("brief").isHeld());
-        shadowOf(app.getSystemService(AlarmManager.class)).fireAlarm(alarms().get(0));
-        Wait.until("the alarm", () -> lock("brief").isHeld());
+        // The core may replace an alarm at any moment, and one that is replaced never goes off.
+        Wait.until("the alarm", () -> {
+            try {
+                alarms().forEach(shadowOf(app.getSystemService(AlarmManager.class))::fireAlarm);
+            } catch (IllegalArgumentException replaced) {
+                return false;
+            }
+            return lock("brief").isHeld();
+        });
         Wait.until("the next alarm", () -> alarms().size() == 1);
     }
 
