@@ -36,3 +36,6 @@ pub use supervisor::{
     Surroundings, Trace, Vocabulary, bare_answer, report,
 };
 pub use view::{Decision, GoalState, GoalView};
+
+/// The capabilities that, together, stop a robot's moving and cleaning.
+pub const SAFETY_STOPS: [&str; 2] = ["stop_movement", "stop_cleaning"];

@@ -7,7 +7,6 @@ use a1_bridge::contract::{DeviceSignal, Fields, Hello, SpokenTurn, Upstream};
 use serde::{Deserialize, Serialize};
 
 use crate::Incoming;
-use crate::supervisor::DEFAULT_TURN_MS;
 
 const KEPT_SIGNALS: usize = 32;
 
@@ -50,7 +49,8 @@ impl Robot {
     }
 
     pub fn begin_turn(&mut self, turn: &SpokenTurn, now_ms: u64) {
-        let until_ms = now_ms.saturating_add(turn.timeout_ms.unwrap_or(DEFAULT_TURN_MS));
+        let until_ms =
+            now_ms.saturating_add(turn.timeout_ms.unwrap_or(SpokenTurn::DEFAULT_TIMEOUT_MS));
         self.open_turn = Some((turn.turn_id.clone(), until_ms));
     }
 

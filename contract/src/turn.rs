@@ -51,6 +51,11 @@ impl SpeakerContext {
     }
 }
 
+impl SpokenTurn {
+    /// How long a robot waits for a reply, unless its settings say otherwise.
+    pub const DEFAULT_TIMEOUT_MS: u64 = 15_000;
+}
+
 /// What the robot sees, and what it is doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

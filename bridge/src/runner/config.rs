@@ -39,7 +39,7 @@ impl Default for Config {
             call_timeout_ms: 5_000,
             status_poll_ms: 30_000,
             resend_after_ms: 30_000,
-            turn_timeout_ms: 15_000,
+            turn_timeout_ms: crate::contract::SpokenTurn::DEFAULT_TIMEOUT_MS,
         }
     }
 }

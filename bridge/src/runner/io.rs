@@ -133,7 +133,7 @@ pub enum Output {
         ticket: u64,
         /// The robot now.
         context: Box<VoiceContext>,
-        /// Counts the stops that were made on the robot itself.
+        /// Counts the stops that no `issued_at_ms` puts in order with a reply.
         stops_seen: u64,
     },
 }

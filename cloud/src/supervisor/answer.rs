@@ -95,7 +95,7 @@ impl Answer {
     fn with_stops_as_steps(mut self) -> Self {
         if self.active_workflow == Verb::Stop {
             let step = |name: &str| ["id", "capability"].map(|key| (key.to_owned(), name.into()));
-            self.steps = ["stop_movement", "stop_cleaning"].map(step).map(Fields::from_iter).into();
+            self.steps = crate::SAFETY_STOPS.map(step).map(Fields::from_iter).into();
             self.active_workflow = Verb::Keep;
         }
         self

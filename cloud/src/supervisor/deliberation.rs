@@ -25,7 +25,6 @@ use super::session::{Role, Session, policy_for};
 use super::{CALL_BUDGET, CloudStep, Experience, Question, Surroundings, Vocabulary};
 use crate::{Command, Decision, Goal};
 
-pub(crate) const DEFAULT_TURN_MS: u64 = 15_000;
 /// Of the robot's patience, this is left for storing and sending the reply.
 const LONGEST_MARGIN_MS: u64 = 2_000;
 /// Within a job's lease.
@@ -164,7 +163,7 @@ impl Deliberation {
             name: turn.turn_id.clone(),
             now_ms,
         };
-        let timeout_ms = turn.timeout_ms.unwrap_or(DEFAULT_TURN_MS);
+        let timeout_ms = turn.timeout_ms.unwrap_or(SpokenTurn::DEFAULT_TIMEOUT_MS);
         Self {
             turn_id: Some(turn.turn_id.clone()),
             patience_ms: timeout_ms - (timeout_ms / 5).min(LONGEST_MARGIN_MS),

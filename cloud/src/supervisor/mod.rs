@@ -23,7 +23,6 @@ use self::question::PROCEED;
 use crate::step::fields_read;
 
 pub use answer::bare_answer;
-pub(crate) use deliberation::DEFAULT_TURN_MS;
 pub use deliberation::{Call, Conclusion, Deliberation, Next, Trace};
 pub use experience::Experience;
 pub(crate) use question::StepNotes;

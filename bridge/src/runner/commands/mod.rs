@@ -86,7 +86,7 @@ pub struct Commands {
     awaiting_context: Option<PlanAwaitingContext>,
     nonce: u64,
     keys_made: u64,
-    /// By the button, another app, or a command that was handed over.
+    /// By the button, another app, a command that was handed over, or one that has no time.
     pub local_stops: u64,
 }
 

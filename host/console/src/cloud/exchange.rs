@@ -14,7 +14,6 @@ use crate::record::{Entry, Note, Origin, Record, Run, RunSummary};
 use crate::supervisor::Task;
 
 const ASK_EVERY_MS: u64 = 500;
-const SAFETY_STOPS: [&str; 2] = ["stop_movement", "stop_cleaning"];
 
 pub struct Exchange<'a> {
     pub id: &'a str,
@@ -326,7 +325,7 @@ pub(super) fn safety_stops(workflow: &str) -> CloudMessage {
     };
     CloudMessage::DeviceTaskRequests(Box::new(Plan {
         cloud_workflow_id: Some(workflow.to_owned()),
-        device_task_requests: SAFETY_STOPS.map(step).into(),
+        device_task_requests: a1_cloud::SAFETY_STOPS.map(step).into(),
         ..Plan::default()
     }))
 }
