@@ -491,3 +491,25 @@ fn a_report_of_a_shortfall_tells_what_was_done_too() {
         "{unproven}"
     );
 }
+
+#[test]
+fn a_newer_hold_does_not_hide_an_unknown_outcome() {
+    let mut record =
+        running(json!({"steps": [go("a", "거실"), {"id": "b", "capability": "get_battery"}]}));
+    event(&mut record, "BLOCKED", Some("a"), json!({"reason_code": "OUTCOME_UNKNOWN"}));
+    event(&mut record, "BLOCKED", Some("b"), json!({"reason_code": "TIMEOUT"}));
+    let deliberation = Deliberation::of_decision(&record.goal, robot(), NOW).unwrap();
+    assert!(refusal(deliberation, json!({"active_workflow": "retry"})).contains("only the user"));
+}
+
+#[test]
+fn a_no_reaches_the_robots_step_through_another_cloud_step() {
+    let planned = |after: &[&str]| {
+        json!({"steps": [go("a", "거실"), {"id": "air", "route": "FRG", "depends_on": after},
+        {"id": "tell", "route": "DEF", "input_from": "air"}, {"capability": "return_to_station", "depends_on": "tell"}]})
+    };
+    let in_turn = answer(&[planned(&[]), json!({"proceed": false}), json!({"say": "좋아요."})]);
+    assert_eq!(steps(&in_turn).as_array().unwrap().len(), 1);
+    let later = steps(&answer(&[planned(&["a"])]));
+    assert_eq!(later[3]["condition"]["all"][0]["path"], "steps.air.proceed");
+}

@@ -124,10 +124,11 @@ impl Draft {
 
     /// For the cloud steps that run later.
     fn add_gates(&self, step: &mut StepRequest) {
+        let deciders = self.deciders_of(step);
         let is_gate = |source: &&StepRequest| {
             // One that is optional may end with no result.
             let has_a_say = |notes: &StepNotes| !source.optional || !notes.decides.is_empty();
-            self.notes.get(id_of(source)).is_some_and(has_a_say) && self.obeys(step, id_of(source))
+            self.notes.get(id_of(source)).is_some_and(has_a_say) && deciders.contains(id_of(source))
         };
         let mut all: Vec<_> = self.steps.iter().filter(is_gate).map(|it| gate(id_of(it))).collect();
         all.extend(step.condition.take());
@@ -137,11 +138,22 @@ impl Draft {
         };
     }
 
-    /// Whether `"proceed": false` from that cloud step rules it out. Its own condition may say otherwise.
-    fn obeys(&self, step: &StepRequest, source: &str) -> bool {
-        !self.notes.contains_key(id_of(step))
-            && waits_for(step).iter().any(|id| id == source)
-            && !paths_read(step).contains(&(source, Some(PROCEED)))
+    /// The steps whose `"proceed": false` would rule it out: those that it waits for, also through
+    /// cloud steps. Its own condition may read one, and then decides instead.
+    fn deciders_of(&self, step: &StepRequest) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        if self.notes.contains_key(id_of(step)) {
+            return found;
+        }
+        let mut next = waits_for(step);
+        while let Some(id) = next.pop() {
+            if found.insert(id.clone()) && self.notes.contains_key(&id) {
+                next.extend(self.steps.iter().filter(|it| id_of(it) == id).flat_map(waits_for));
+            }
+        }
+        let read = paths_read(step);
+        found.retain(|id| !read.contains(&(id, Some(PROCEED))));
+        found
     }
 
     /// "Clean if the air is bad" may have its "if" only in its purpose. Such a step must not simply
@@ -169,7 +181,7 @@ impl Draft {
     }
 
     fn drop_what_waits_for(&mut self, id: &str) {
-        let ruled_out = self.steps.iter().filter(|step| self.obeys(step, id));
+        let ruled_out = self.steps.iter().filter(|step| self.deciders_of(step).contains(id));
         let mut dropped: BTreeSet<_> = ruled_out.map(|step| id_of(step).to_owned()).collect();
         self.is_cut_short |= !dropped.is_empty();
         // As on the robot: what waits for a step that is left out is left out too, unless that is optional.

@@ -202,6 +202,7 @@ impl Runtime {
             Verb::Resume => false,
             Verb::Retry | Verb::Replan | Verb::Extend => {
                 !self.is_paused(self.active_id.as_deref())
+                    && !self.may_have_run_a_step()
                     && hold.is_none_or(|it| !needs_person.contains(&it))
             }
         };
@@ -219,6 +220,13 @@ impl Runtime {
             Decision::Event(event) => event.reason_code,
             Decision::Signal(_) => None,
         }
+    }
+
+    /// A newer hold of another step may hide that.
+    fn may_have_run_a_step(&self) -> bool {
+        let steps = self.goal(self.active_id.as_deref()).into_iter().flat_map(Goal::steps);
+        let mut latest = steps.filter(|step| !step.replanned).flat_map(|step| &step.latest);
+        latest.any(|event| event.reason_code == Some(ReasonCode::OUTCOME_UNKNOWN))
     }
 
     fn is_paused(&self, workflow_id: Option<&str>) -> bool {
