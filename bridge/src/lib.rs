@@ -42,6 +42,7 @@ mod events;
 mod files;
 mod json_text;
 mod probe;
+pub mod recording;
 pub mod runner;
 pub mod settings;
 pub mod store;

@@ -3,13 +3,15 @@
 
 use std::ops::Add;
 
+use serde::{Deserialize, Serialize};
+
 /// A time on the boot clock, continued across reboots. It never goes back, and counts through
 /// suspend.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BootMs(pub u64);
 
 /// Milliseconds since 1970, by the robot's clock or the cloud's. Either may jump.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct WallMs(pub u64);
 
 impl BootMs {

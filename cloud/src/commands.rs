@@ -62,7 +62,8 @@ impl Command {
             CancelWorkflow(it) | PauseWorkflow(it) | ResumeWorkflow(it) | SpeakerUpdate(it) => {
                 (Some(it.cloud_workflow_id.as_str()), &[][..])
             }
-            GetContext(_) | GetStatus(_) | Ack(_) | Reply(_) => (None, &[][..]),
+            GetContext(_) | GetStatus(_) | Ack(_) | Reply(_) | Configure(_) | RotateToken(_)
+            | GetRecording(_) => (None, &[][..]),
         };
         let workflow_id = workflow_id.ok_or(NotACommand)?.to_owned();
         let deeds = steps.iter().map(|step| Deed::of_step(step, catalog, rooms)).collect();
@@ -180,7 +181,8 @@ impl Command {
             CancelWorkflow(it) | PauseWorkflow(it) | ResumeWorkflow(it) | SpeakerUpdate(it) => {
                 (&mut it.request_id, &mut it.issued_at_ms)
             }
-            GetContext(_) | GetStatus(_) | Ack(_) | Reply(_) => return unique,
+            GetContext(_) | GetStatus(_) | Ack(_) | Reply(_) | Configure(_) | RotateToken(_)
+            | GetRecording(_) => return unique,
         };
         issued.get_or_insert(issued_at_ms);
         request_id.get_or_insert(format!("r{unique}")).clone()

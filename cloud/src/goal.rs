@@ -99,8 +99,15 @@ impl Goal {
             Incoming::Known(Upstream::TaskEvent(event)) => is_news = self.event(event, now_ms),
             Incoming::Known(Upstream::DeviceSignal(signal)) => is_news = self.hear_signal(signal),
             Incoming::Known(Upstream::Hello(hello)) => self.hello(hello),
-            Incoming::Known(Upstream::Status(status)) => self.status(&status.workflows),
-            Incoming::Known(Upstream::DeviceContext(_) | Upstream::Turn(_)) => {}
+            Incoming::Known(Upstream::Status(status)) if status.cloud_workflow_id.is_none() => {
+                self.status(&status.workflows)
+            }
+            Incoming::Known(
+                Upstream::Status(_)
+                | Upstream::DeviceContext(_)
+                | Upstream::Turn(_)
+                | Upstream::Recording(_),
+            ) => {}
             Incoming::Unknown(fields) => {
                 let numbered = fields["seq"].as_u64().zip(message.fingerprint());
                 is_news = numbered.is_some_and(|(seq, it)| self.place(seq, it, now_ms).is_some());

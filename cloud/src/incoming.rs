@@ -48,7 +48,9 @@ impl Incoming {
             Self::Known(Upstream::DeviceSignal(signal)) => {
                 return signal.cloud_workflow_ids.iter().map(String::as_str).collect();
             }
-            Self::Known(Upstream::DeviceContext(_) | Upstream::Turn(_)) => return Vec::new(),
+            Self::Known(
+                Upstream::DeviceContext(_) | Upstream::Turn(_) | Upstream::Recording(_),
+            ) => return Vec::new(),
             Self::Unknown(message) => {
                 return message["cloud_workflow_id"].as_str().into_iter().collect();
             }

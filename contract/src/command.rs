@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, Reply, SpeakerPolicy, is_default};
+use super::{Configure, Plan, RecordingQuery, Reply, RotateToken, SpeakerPolicy, is_default};
 
 /// One text message from the cloud. `null` equals absent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,12 @@ pub enum CloudMessage {
     Ack(Ack),
     /// Answers a spoken turn, or speaks first.
     Reply(Box<Reply>),
+    /// Teaches the robot words, and takes rights away.
+    Configure(Box<Configure>),
+    /// Replaces the bearer token.
+    RotateToken(RotateToken),
+    /// Asks for a `recording`.
+    GetRecording(RecordingQuery),
 }
 
 /// A command about an existing workflow.
@@ -47,6 +53,9 @@ pub struct Control {
     /// With `cancel_workflow`: run the workflow's compensation once it has stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub compensate: bool,
+    /// W3C trace context, echoed in the receipt and on the workflow's later events.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub traceparent: Option<String>,
 }
 
 /// A question that changes nothing.
@@ -56,6 +65,9 @@ pub struct Query {
     /// Echoed in the answer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request_id: Option<String>,
+    /// With `get_status`: answer for this workflow alone, even if it has finished.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cloud_workflow_id: Option<String>,
 }
 
 /// An acknowledgement.

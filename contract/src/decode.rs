@@ -6,7 +6,8 @@ use serde_path_to_error::Segment;
 
 use super::spelling::{self, Shape};
 use super::{
-    CloudMessage, Control, Fields, LooseObject, Query, ReasonCode, Rejection, edits, limits,
+    CloudMessage, Control, Fields, LooseObject, Query, ReasonCode, Rejection, edits,
+    is_traceparent, limits,
 };
 
 /// A message, read as far as it could be.
@@ -18,7 +19,12 @@ pub enum Decoded {
     GatewayError(String),
     /// Anything else, with the ids that could still be read for its receipt.
     #[allow(missing_docs)]
-    Unreadable { request_id: Option<String>, workflow_id: Option<String>, rejection: Rejection },
+    Unreadable {
+        request_id: Option<String>,
+        workflow_id: Option<String>,
+        traceparent: Option<String>,
+        rejection: Rejection,
+    },
 }
 
 /// Reads one text message from the cloud.
@@ -78,6 +84,9 @@ fn shape_of(message: &Fields) -> Option<Shape> {
         Some("cancel_workflow" | "pause_workflow" | "resume_workflow" | "speaker_update") => {
             Shape::Control
         }
+        Some("configure") => Shape::Configure,
+        Some("rotate_token") => Shape::RotateToken,
+        Some("get_recording") => Shape::RecordingQuery,
         _ => Shape::Query,
     })
 }
@@ -96,6 +105,7 @@ fn unreadable(text: &str, rejection: Rejection) -> Decoded {
     Decoded::Unreadable {
         request_id: id("request_id"),
         workflow_id: id("cloud_workflow_id"),
+        traceparent: id("traceparent").filter(|text| is_traceparent(text)),
         rejection,
     }
 }
@@ -159,8 +169,10 @@ fn typed(message: Value) -> Result<CloudMessage, Rejection> {
     };
     let query = || {
         let query: Query = fields(&message)?;
+        check_id("cloud_workflow_id", query.cloud_workflow_id.as_deref())?;
         check_id("request_id", query.request_id.as_deref()).map(|()| query)
     };
+    let check_request_id = || check_id("request_id", message["request_id"].as_str());
     match kind {
         "device_task_requests" => fields(&message).map(CloudMessage::DeviceTaskRequests),
         "cancel_workflow" => control().map(CloudMessage::CancelWorkflow),
@@ -170,6 +182,17 @@ fn typed(message: Value) -> Result<CloudMessage, Rejection> {
         "get_context" => query().map(CloudMessage::GetContext),
         "get_status" => query().map(CloudMessage::GetStatus),
         "ack" => fields(&message).map(CloudMessage::Ack),
+        "configure" => {
+            check_request_id().and_then(|()| fields(&message)).map(CloudMessage::Configure)
+        }
+        // Serde's own message would quote the value.
+        "rotate_token" if !message["token"].is_string() => Err(invalid("token: expected a string")),
+        "rotate_token" => {
+            check_request_id().and_then(|()| fields(&message)).map(CloudMessage::RotateToken)
+        }
+        "get_recording" => {
+            check_request_id().and_then(|()| fields(&message)).map(CloudMessage::GetRecording)
+        }
         "reply" => Err(invalid("type: a reply comes only on the link, and holds no other reply")),
         other => Err(invalid(format!("type: {other:?} is not a message that the cloud can send"))),
     }

@@ -267,4 +267,7 @@ pub struct DeviceInfo {
     /// A repeated `request_id` answers the first task and starts no other.
     #[serde(default, deserialize_with = "if_readable")]
     pub idempotent_submit: Option<bool>,
+    /// DeviceAgent's own release.
+    #[serde(default, deserialize_with = "text_or_number")]
+    pub version: Option<String>,
 }

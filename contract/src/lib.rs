@@ -6,7 +6,9 @@
 mod command;
 mod decode;
 mod device;
+mod fleet;
 mod loose;
+mod mask;
 mod plan;
 mod reason;
 mod spelling;
@@ -18,7 +20,12 @@ pub use decode::{Decoded, check_id, decode, decode_noting, parse_json, respelled
 pub use device::{
     CallArgs, DeviceEvent, DeviceInfo, NativeStep, Submission, TaskIds, TaskReport, TaskState,
 };
+pub use fleet::{
+    Configure, Counters, Mode, RecordingPart, RecordingQuery, Restrictions, RotateToken,
+    is_traceparent,
+};
 pub use loose::{LooseObject, as_flag};
+pub use mask::{mask_command, mask_private_fields};
 pub use plan::{
     Comparison, Condition, ExecutionTarget, OnConflict, Orchestration, Plan, SessionState,
     SpeakerPolicy, StepRequest, TaskType, WaitPolicy,

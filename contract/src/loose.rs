@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::spelling::most_edits;
 use super::{check_id, edits, milliseconds};
 
 /// No field that is worth saving is larger.
@@ -114,10 +115,6 @@ impl LooseObject {
         // Every key is a string, so this cannot fail.
         serde_json::to_string(&self.0).unwrap_or_default()
     }
-}
-
-fn most_edits(name: &str) -> usize {
-    if name.len() < 8 { 1 } else { 2 }
 }
 
 /// `true` or `false`, also in quotes or as 1 or 0.

@@ -59,6 +59,9 @@ pub struct Plan {
     /// The same as `orchestration.session_state`.
     #[serde(skip_serializing_if = "is_default")]
     pub session_state: Option<SessionState>,
+    /// W3C trace context, echoed in the receipt and on the workflow's later events.
+    #[serde(skip_serializing_if = "is_default")]
+    pub traceparent: Option<String>,
 }
 
 impl Plan {

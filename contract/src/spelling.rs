@@ -5,7 +5,8 @@ use std::mem;
 
 use serde_json::Value;
 
-use super::{Fields, ReasonCode, Rejection, excerpt};
+use super::mask::Reading;
+use super::{Fields, ReasonCode, Rejection, excerpt, is_traceparent};
 
 const MOST_IGNORED: usize = 32;
 
@@ -15,6 +16,10 @@ pub(crate) enum Shape {
     Plan,
     Control,
     Query,
+    Configure,
+    Restrictions,
+    RotateToken,
+    RecordingQuery,
     Step,
     Condition,
     Policy,
@@ -33,9 +38,11 @@ enum Kind {
     Guards(Shape),
     /// A list of steps.
     Steps,
+    /// It is ignored unless it is well-formed, since a bad one must not cost a command.
+    Trace,
 }
 
-use Kind::{Guard, Guards, Plain, Steps, Time};
+use Kind::{Guard, Guards, Plain, Steps, Time, Trace};
 
 /// Guards that a step or a message may carry in the wrong place, where they would guard nothing.
 const MISPLACED: [&str; 12] = [
@@ -74,6 +81,7 @@ impl Shape {
                 ("contract_version", Plain),
                 ("orchestration", Guards(Self::Orchestration)),
                 ("session_state", Guards(Self::Session)),
+                ("traceparent", Trace),
             ],
             Self::Control => &[
                 ("type", Plain),
@@ -82,8 +90,31 @@ impl Shape {
                 ("speaker_policy", Guards(Self::Policy)),
                 ("issued_at_ms", Time),
                 ("compensate", Plain),
+                ("traceparent", Trace),
             ],
-            Self::Query => &[("type", Plain), ("request_id", Plain), ("event_fingerprints", Plain)],
+            Self::Query => &[
+                ("type", Plain),
+                ("request_id", Plain),
+                ("cloud_workflow_id", Plain),
+                ("event_fingerprints", Plain),
+            ],
+            Self::Configure => &[
+                ("type", Plain),
+                ("request_id", Plain),
+                ("version", Plain),
+                ("vocabulary", Guard),
+                ("policy", Guards(Self::Restrictions)),
+                ("traceparent", Trace),
+            ],
+            Self::Restrictions => {
+                &[("mode", Guard), ("disabled", Guard), ("require_speaker_policy", Guard)]
+            }
+            Self::RotateToken => {
+                &[("type", Plain), ("request_id", Plain), ("token", Plain), ("traceparent", Trace)]
+            }
+            Self::RecordingQuery => {
+                &[("type", Plain), ("request_id", Plain), ("name", Plain), ("offset", Plain)]
+            }
             Self::Step => &[
                 ("task_type", Guard),
                 ("execution_target", Guard),
@@ -137,12 +168,35 @@ impl Shape {
         }
     }
 
+    /// What is read of a field, under any name that a stop would still be found with.
+    pub(crate) fn reading_of(self, given: &str) -> Option<Reading> {
+        let fields = || self.fields().iter();
+        let is_near = |(name, _): &&(&str, Kind)| edits(given, name) <= most_edits(name);
+        let (_, kind) =
+            fields().find(|(name, _)| *name == given).or_else(|| fields().find(is_near))?;
+        Some(match kind {
+            Guards(shape) => Reading::Fields(*shape),
+            Steps => Reading::Fields(Self::Step),
+            Plain | Guard | Time | Trace => Reading::Anything,
+        })
+    }
+
     /// Why an unknown name cannot be ignored, if it cannot.
     fn objection(self, name: &str, value: &Value) -> Option<String> {
-        let guards = self.fields().iter().filter(|(_, kind)| !matches!(kind, Plain | Steps));
+        let guards =
+            self.fields().iter().filter(|(_, kind)| !matches!(kind, Plain | Steps | Trace));
         let own = guards.map(|(guard, _)| (edits(name, guard), *guard)).min();
         if let Some((0..=2, guard)) = own {
             return Some(format!("is no field; did you mean {guard}?"));
+        }
+        // A right that is meant to be taken away must not stay because of a wrong name or place.
+        let mut restrictions = Self::Restrictions.fields().iter().map(|(known, _)| *known);
+        if self == Self::Restrictions {
+            let known: Vec<_> = restrictions.collect();
+            return Some(format!("is no field; the cloud may set {}", known.join(", ")));
+        }
+        if self == Self::Configure && restrictions.any(|known| edits(name, known) <= 1) {
+            return Some("is no field here; it belongs in policy".to_owned());
         }
         // The other objects are the cloud's own, and may hold anything but a closed gate.
         let gate =
@@ -175,6 +229,11 @@ pub fn edits(given: &str, known: &str) -> usize {
     strsim::osa_distance(&given, &known).min(3)
 }
 
+/// How far a name may be misspelt in a message that is searched for a stop.
+pub(crate) fn most_edits(name: &str) -> usize {
+    if name.len() < 8 { 1 } else { 2 }
+}
+
 /// A time or a duration, which may be a fraction or digits in quotes.
 pub fn milliseconds(value: &Value) -> Option<u64> {
     let from_text = || value.as_str()?.trim().parse().ok();
@@ -194,6 +253,8 @@ pub(crate) fn respell(
     for (given, mut value) in mem::take(object) {
         let exact = fields.iter().find(|(name, _)| *name == given);
         let known = exact.or_else(|| fields.iter().find(|(name, _)| edits(&given, name) == 0));
+        let is_trace = value.as_str().is_some_and(is_traceparent);
+        let known = known.filter(|(_, kind)| is_trace || !matches!(kind, Trace));
         let at = || format!("{path}{}", excerpt(&given, 64));
         let invalid =
             |cause: &str| Rejection::new(ReasonCode::INVALID_MESSAGE, format!("{}: {cause}", at()));
@@ -207,7 +268,7 @@ pub(crate) fn respell(
             continue;
         };
         match kind {
-            Plain | Guard => {}
+            Plain | Guard | Trace => {}
             Time => value = milliseconds(&value).map_or(value, Value::from),
             // Serde would read a list as an object's fields in order.
             Guards(_) if value.is_array() && !matches!(name, "all" | "any") => {

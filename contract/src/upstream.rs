@@ -6,14 +6,16 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FailureReason, Fields, ReasonCode, SpokenTurn, is_default};
+use super::{
+    Counters, FailureReason, Fields, Mode, ReasonCode, RecordingPart, SpokenTurn, is_default,
+};
 
 /// One text message to the cloud.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Upstream {
-    /// First on each connection, and again after a gateway's error or a change of capabilities.
+    /// First on each connection, and again after a gateway's error, a change of capabilities or a `configure`.
     Hello(Hello),
     /// Once for each command, after it is stored.
     Receipt(Box<Receipt>),
@@ -24,9 +26,11 @@ pub enum Upstream {
     /// After `hello`, and in answer to `get_context`.
     DeviceContext(ContextReport),
     /// In answer to `get_status`.
-    Status(StatusReport),
+    Status(Box<StatusReport>),
     /// Someone spoke. It is sent once, and never late.
     Turn(Box<SpokenTurn>),
+    /// In answer to `get_recording`.
+    Recording(RecordingPart),
 }
 
 impl Upstream {
@@ -54,6 +58,18 @@ pub struct Hello {
     /// The store was damaged and set aside.
     #[serde(default, skip_serializing_if = "is_default")]
     pub state_lost: bool,
+    /// The `version` of the last `configure` that it stored, or 0.
+    #[serde(default)]
+    pub config_version: u64,
+    /// The same on robots whose catalogs, with their vocabularies, say the same.
+    #[serde(default)]
+    pub catalog_hash: String,
+    /// The mode in force.
+    #[serde(default)]
+    pub mode: Mode,
+    /// DeviceAgent's version, if it gives one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent_version: Option<String>,
 }
 
 /// A capability that the cloud may plan with.
@@ -100,6 +116,9 @@ pub struct Receipt {
     /// The paths of the fields that the bridge does not know; the first 32.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignored_fields: Vec<String>,
+    /// The command's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub traceparent: Option<String>,
 }
 
 /// What became of a command.
@@ -183,6 +202,9 @@ pub struct TaskEvent {
     /// On a workflow's own events: every step's state.
     #[serde(default, skip_serializing_if = "is_default")]
     pub steps: Option<Vec<StepStatus>>,
+    /// That of the latest command that had one and changed the workflow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub traceparent: Option<String>,
 }
 
 /// The allowlist of events.
@@ -222,7 +244,7 @@ impl EventName {
 }
 
 /// What a `COMPLETED` proves.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Evidence {
@@ -270,9 +292,12 @@ impl StepState {
 pub struct StepStatus {
     pub cloud_step_id: String,
     pub state: StepState,
+    /// In the `status` of one workflow: why the step is blocked, or did not complete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason_code: Option<ReasonCode>,
 }
 
-/// Where an unfinished workflow stands.
+/// Where a workflow stands. Only the `status` of one workflow shows the last three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -281,9 +306,12 @@ pub enum WorkflowState {
     Running,
     Held,
     Paused,
+    Completed,
+    Failed,
+    Cancelled,
 }
 
-/// An unfinished workflow.
+/// A workflow and its steps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[allow(missing_docs)]
@@ -348,7 +376,10 @@ pub struct StatusReport {
     pub request_id: Option<String>,
     /// DeviceAgent's queues, with their tasks counted and not shown; `null` if it did not answer.
     pub queues: Value,
-    /// The unfinished workflows.
+    /// The query's. If it is set, `workflows` says nothing of any other workflow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cloud_workflow_id: Option<String>,
+    /// The unfinished workflows; or the one that was asked for, unless the robot does not know it.
     pub workflows: Vec<WorkflowStatus>,
     /// The finished workflows whose cleaning or patrol still runs.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -362,6 +393,9 @@ pub struct StatusReport {
     /// How many device events stayed on the robot since the bridge started, by cause.
     #[serde(default)]
     pub dropped_events: BTreeMap<DropReason, u64>,
+    /// What else the bridge has counted since it started.
+    #[serde(default)]
+    pub counters: Counters,
 }
 
 /// Why a device event stayed on the robot.
@@ -402,5 +436,6 @@ display_as_on_the_wire!(
     StepState,
     WorkflowState,
     Signal,
-    DropReason
+    DropReason,
+    Mode
 );

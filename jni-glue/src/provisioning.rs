@@ -12,6 +12,9 @@ pub fn load(file: &Path, state_root: &Path) -> Result<Settings, Error> {
     // Apart, so that a workflow begun on a simulator never goes on with the real robot.
     let on_robot = matches!(settings.device.endpoint, Endpoint::Binder);
     settings.state_dir = state_root.join(if on_robot { "state" } else { "simulator-state" });
+    // Each provisioning has a directory of its own, with a number in its name.
+    let directory = file.parent().and_then(Path::file_name).unwrap_or_default();
+    settings.generation = directory.to_string_lossy().into_owned();
     Ok(settings)
 }
 

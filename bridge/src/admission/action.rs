@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::graph::Sequel;
@@ -12,9 +13,10 @@ use crate::context::Room;
 use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, edits, excerpt};
 use crate::json_text::JsonText;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Op {
     /// As the catalog had it when the step was admitted.
+    #[serde(with = "crate::catalog::shared")]
     pub capability: Arc<Capability>,
     pub params: Fields,
     /// Parameters that come from an earlier step: its id, and a field of its result.

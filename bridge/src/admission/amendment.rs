@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::form::as_object;
 use super::{
-    Abilities, Circumstances, Draft, KnownStep, KnownWorkflow, Mode, Standing, admit, check_form,
+    Abilities, Circumstances, Draft, KnownStep, KnownWorkflow, Rights, Standing, admit, check_form,
     link,
 };
 use crate::catalog::Catalog;
@@ -62,7 +62,7 @@ pub fn preview_amendment(
         ..KnownWorkflow::default()
     };
     let circumstances = Circumstances {
-        abilities: Abilities { mode: Mode::Full, methods: None },
+        abilities: Abilities { rights: Rights::default(), methods: None },
         rooms,
         now: WallMs(now_ms),
         cloud_now: Some(WallMs(now_ms)),

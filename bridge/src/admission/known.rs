@@ -1,6 +1,6 @@
 //! What admission is told of the robot, and of the workflow that a plan names.
 
-use super::{Mode, StepSpec, Work};
+use super::{Rights, StepSpec, Work};
 use crate::context::Room;
 use crate::contract::{ReasonCode, Rejection, StepState};
 use crate::json_text::JsonText;
@@ -84,7 +84,7 @@ pub struct Circumstances<'a> {
 /// What this robot can do, and may.
 #[derive(Clone, Copy)]
 pub struct Abilities<'a> {
-    pub mode: Mode,
+    pub rights: Rights<'a>,
     /// `None` if DeviceAgent does not list its methods.
     pub methods: Option<&'a [String]>,
 }
@@ -95,7 +95,7 @@ impl Abilities<'_> {
             && self.methods.is_none_or(|methods| methods.iter().any(|name| name == method))
     }
 
-    /// The robot has the step's methods, and the mode allows them.
+    /// The robot has the step's methods, and the policy allows them.
     pub fn check(self, spec: &StepSpec) -> Result<(), Rejection> {
         for capability in spec.capabilities().filter(|capability| !capability.safety_stop) {
             let name = &capability.name;
@@ -103,8 +103,8 @@ impl Abilities<'_> {
                 let detail = format!("capability: this robot has no method for {name}");
                 return Err(Rejection::new(ReasonCode::UNKNOWN_CAPABILITY, detail));
             }
-            if !self.mode.allows(capability) {
-                let detail = format!("capability: policy.mode does not allow {name}");
+            if let Some(setting) = self.rights.obstacle(capability) {
+                let detail = format!("capability: {setting} does not allow {name}");
                 return Err(Rejection::new(ReasonCode::MODE_RESTRICTED, detail));
             }
         }

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::Op;
 use crate::catalog::{Capability, Catalog};
-use crate::contract::{Control, Fields, LooseObject, Plan, SpeakerPolicy, StepRequest, edits};
+use crate::contract::{
+    Control, Fields, LooseObject, Plan, SpeakerPolicy, StepRequest, edits, is_traceparent,
+};
 use crate::digest::digest;
 
 /// For a stop whose own ids cannot be read.
@@ -32,6 +34,8 @@ pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
     let (request_id, issued_at_ms) =
         (message.id("request_id"), message.milliseconds("issued_at_ms"));
 
+    let traceparent = message.id("traceparent").filter(|text| is_traceparent(text));
+
     let has_no_steps = !message.has("device_task_requests")
         || message.get::<Vec<Value>>("device_task_requests").is_some_and(|steps| steps.is_empty());
     let is_replan = message.flag("replan") == Some(true);
@@ -43,6 +47,7 @@ pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
             speaker_policy,
             issued_at_ms,
             compensate: message.flag("compensate") == Some(true),
+            traceparent,
         };
         return Some(if is_cancel {
             SalvagedStop::Cancel(control)
@@ -90,6 +95,7 @@ pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
         request_id,
         speaker_policy,
         issued_at_ms,
+        traceparent,
         ..Plan::default()
     })))
 }

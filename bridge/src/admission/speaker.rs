@@ -1,10 +1,12 @@
 //! Who is asking, and whether the cloud's gate lets them.
 
+use serde::{Deserialize, Serialize};
+
 use super::StepSpec;
 use crate::contract::{Plan, SpeakerPolicy, StepRequest};
 
 /// The source of a command.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Speaker {
     /// There is no policy: the cloud speaks for itself.
     #[default]

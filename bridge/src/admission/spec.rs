@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Op;
 use crate::catalog::{Capability, Effect};
 use crate::context::Predicate;
 use crate::contract::WaitPolicy;
 use crate::time::WallMs;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct StepSpec {
     pub id: String,
     /// Of the step's content, less its policy and purpose: tells a repeat from a conflict.
@@ -28,7 +30,7 @@ pub(crate) struct StepSpec {
 }
 
 /// A step that another waits for, by its place in the workflow.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Link {
     pub step: usize,
     /// Only a condition names it, so its skip is not passed on.
@@ -37,7 +39,7 @@ pub(crate) struct Link {
     pub needs_result: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) enum Work {
     Task(Op),
     Native(Vec<NativeOp>),
@@ -47,7 +49,7 @@ pub(crate) enum Work {
 }
 
 /// A step inside a native workflow.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct NativeOp {
     pub op: Op,
     pub id: String,

@@ -179,6 +179,18 @@ impl Capability {
         self.stops.iter().chain(&self.interrupts)
     }
 
+    /// It ends or pauses something, and moves nothing. A safety stop is one kind.
+    pub fn is_stop(&self) -> bool {
+        let ends_something =
+            self.stops.is_some() || self.controls.is_some() || self.exposure == Exposure::Lifecycle;
+        ends_something && self.effect == Effect::Change || self.safety_stop
+    }
+
+    /// By its own name or an alias.
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.aliases.iter().any(|alias| alias == name)
+    }
+
     /// The paused activity that it sets going again.
     pub(crate) fn resumes(&self) -> Option<&String> {
         self.controls.as_ref().filter(|_| self.effect == Effect::Motion)

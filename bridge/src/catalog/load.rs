@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Catalog, check};
 use crate::contract::Fields;
+use crate::digest::digest;
 
 const BUILTIN: [&str; 4] = [
     include_str!("robot.toml"),
@@ -17,24 +18,27 @@ const BUILTIN: [&str; 4] = [
 /// What is wrong with a site catalog: the key, and the cause.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct CatalogError(String);
+pub struct CatalogError(pub(super) String);
 
 pub(super) fn load(sites: &[&str]) -> Result<Catalog, CatalogError> {
     // Through JSON values, whose deserialisers the robot's library has already.
     let mut merged = Value::Object(Fields::new());
     for text in BUILTIN.iter().chain(sites) {
-        overlay(
-            &mut merged,
-            toml::from_str(text).map_err(|error| CatalogError(error.to_string()))?,
-        );
+        overlay(&mut merged, parse(text)?);
     }
     let mut catalog: Catalog = serde_path_to_error::deserialize(&merged)
         .map_err(|error| CatalogError(error.to_string()))?;
+    catalog.sites = sites.iter().copied().map(Arc::from).collect();
+    catalog.hash = digest(&merged);
     complete(&mut catalog)?;
     let dialect = std::mem::take(&mut catalog.dialect);
     catalog.dialect = crate::dialect::complete(dialect, &mut catalog).map_err(CatalogError)?;
     check::check(&catalog).map_err(CatalogError)?;
     Ok(catalog)
+}
+
+pub(super) fn parse(text: &str) -> Result<Value, CatalogError> {
+    toml::from_str(text).map_err(|error| CatalogError(error.to_string()))
 }
 
 fn overlay(base: &mut Value, top: Value) {

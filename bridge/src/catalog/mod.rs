@@ -4,6 +4,8 @@ mod capability;
 mod check;
 mod load;
 mod param;
+pub(crate) mod shared;
+mod vocabulary;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -41,6 +43,11 @@ pub struct Catalog {
     failures: BTreeMap<String, FailureText>,
     not_connected: Vec<String>,
     dialect: Dialect,
+    /// The texts that were laid over the built-in catalog.
+    #[serde(skip)]
+    sites: Vec<Arc<str>>,
+    #[serde(skip)]
+    hash: u64,
 }
 
 /// What a planner's token stands for.
@@ -112,7 +119,7 @@ impl Catalog {
     /// The catalog that ships with the bridge.
     pub fn builtin() -> Arc<Self> {
         static BUILTIN: LazyLock<Arc<Catalog>> =
-            LazyLock::new(|| Catalog::with_site("").expect("the built-in catalog is tested"));
+            LazyLock::new(|| Catalog::with_sites(&[]).expect("the built-in catalog is tested"));
         Arc::clone(&BUILTIN)
     }
 
@@ -124,6 +131,16 @@ impl Catalog {
     /// The same with several, each laid over the one before.
     pub fn with_sites(sites: &[&str]) -> Result<Arc<Self>, CatalogError> {
         load::load(sites).map(Arc::new)
+    }
+
+    /// The texts that were laid over the built-in catalog, in order.
+    pub fn sites(&self) -> impl Iterator<Item = &str> {
+        self.sites.iter().map(AsRef::as_ref)
+    }
+
+    /// The same for two catalogs that say the same, whatever their layout and comments.
+    pub fn hash(&self) -> String {
+        format!("{:016x}", self.hash)
     }
 
     /// A call in this robot's dialect.

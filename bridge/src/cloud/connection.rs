@@ -103,6 +103,10 @@ impl Connection {
         if self.heartbeat.has_room() { QUEUE_BYTES.saturating_sub(self.unflushed_bytes) } else { 0 }
     }
 
+    pub fn is_flushed(&self) -> bool {
+        self.unflushed_bytes == 0
+    }
+
     /// Queues a message, in fragments that a gateway accepts; tungstenite never makes them.
     pub fn send(&mut self, text: String, acknowledged_by_pong: Option<String>) {
         self.unflushed_bytes += text.len();

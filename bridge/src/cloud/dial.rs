@@ -15,6 +15,7 @@ use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{WebSocketStream, client_async_with_config, tungstenite};
 
+use crate::files::FileJob;
 use crate::settings::{Address, CloudSettings, SettingsError, credentials, tls_advice};
 use crate::transport::Transport;
 
@@ -32,8 +33,15 @@ pub type Socket = WebSocketStream<Box<dyn Transport>>;
 
 pub struct Attempt {
     pub outcome: Result<Dialled, DialError>,
-    /// The addresses, in order. If the attempt worked, it was with the last.
-    pub tried: Vec<SocketAddr>,
+    pub tried: Tried,
+}
+
+#[derive(Default)]
+pub struct Tried {
+    /// In order. If the attempt worked, it was with the last.
+    pub addresses: Vec<SocketAddr>,
+    /// The cloud's machine answered, so a failure may be due to the token.
+    pub has_reached: bool,
 }
 
 pub struct Dialled {
@@ -62,36 +70,46 @@ impl From<SettingsError> for DialError {
 }
 
 /// `failed` has the addresses that have failed, oldest first. They are tried last.
-pub async fn dial(settings: CloudSettings, device_id: String, failed: Vec<SocketAddr>) -> Attempt {
-    let mut tried = Vec::new();
-    let outcome = open(settings, device_id, &failed, &mut tried).await;
+pub async fn dial(
+    settings: CloudSettings,
+    device_id: String,
+    token: Option<String>,
+    failed: Vec<SocketAddr>,
+) -> Attempt {
+    let mut tried = Tried::default();
+    let outcome = open(settings, device_id, token, &failed, &mut tried).await;
     Attempt { outcome, tried }
 }
 
 async fn open(
     settings: CloudSettings,
     device_id: String,
+    token: Option<String>,
     failed: &[SocketAddr],
-    tried: &mut Vec<SocketAddr>,
+    tried: &mut Tried,
 ) -> Result<Dialled, DialError> {
     let address = Address::parse(&settings.url)?;
     let mut request = (&address.uri).into_client_request().map_err(explain)?;
     let device_id = HeaderValue::try_from(device_id).map_err(|error| error.to_string())?;
     request.headers_mut().insert("X-Device-Id", device_id);
     request.headers_mut().insert(USER_AGENT, HeaderValue::from_static(AGENT_NAME));
-    if let Some(token) = credentials::authorization(&settings)? {
-        request.headers_mut().insert(AUTHORIZATION, token);
+    if let Some(token) = token {
+        let header = HeaderValue::try_from(format!("Bearer {token}"));
+        let mut header = header.map_err(|error| error.to_string())?;
+        header.set_sensitive(true);
+        request.headers_mut().insert(AUTHORIZATION, header);
     }
     let tls = if address.is_secure {
         // Parsing the system's roots would hold up a stop.
-        let config = tokio::task::spawn_blocking(move || credentials::tls_config(&settings));
-        Some(TlsConnector::from(Arc::new(config.await.map_err(|error| error.to_string())??)))
+        let config = FileJob::start(move || credentials::tls_config(&settings));
+        Some(TlsConnector::from(Arc::new(config.await?)))
     } else {
         None
     };
-    let tcp = connect(&address, failed, tried)
+    let tcp = connect(&address, failed, &mut tried.addresses)
         .await
         .map_err(|it| format!("cannot reach {address}: {it}"))?;
+    tried.has_reached = true;
     let handshake = async {
         let transport: Box<dyn Transport> = match tls {
             Some(tls) => {

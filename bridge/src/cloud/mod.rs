@@ -3,6 +3,7 @@
 mod connection;
 mod dial;
 mod heartbeat;
+mod tokens;
 
 use std::mem;
 use std::net::SocketAddr;
@@ -15,10 +16,11 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use connection::{Connection, Ending};
 use dial::{Attempt, DialError, Dialled};
+use tokens::Tokens;
 
 use crate::clock::Backoff;
 use crate::contract::Rejection;
-use crate::settings::CloudSettings;
+use crate::settings::{CloudSettings, Settings};
 
 const FIRST_RETRY_MS: u64 = 200;
 const LONGEST_RETRY_MS: u64 = 15_000;
@@ -52,6 +54,7 @@ enum State {
 
 /// Its owner polls it, and does so again by [`deadline`](Self::deadline).
 pub struct CloudLink {
+    pub tokens: Tokens,
     settings: CloudSettings,
     device_id: String,
     state: State,
@@ -66,10 +69,11 @@ pub struct CloudLink {
 }
 
 impl CloudLink {
-    pub fn new(settings: CloudSettings, device_id: String) -> Self {
+    pub fn new(settings: &Settings) -> Self {
         Self {
-            settings,
-            device_id,
+            tokens: Tokens::new(settings),
+            settings: settings.cloud.clone(),
+            device_id: settings.device_id.clone(),
             state: State::Waiting { until_ms: 0 },
             closing: None,
             backoff: Backoff::new(FIRST_RETRY_MS, LONGEST_RETRY_MS),
@@ -81,16 +85,28 @@ impl CloudLink {
 
     pub fn poll_event(&mut self, cx: &mut Context, now_ms: u64) -> Poll<LinkEvent> {
         self.closing.take_if(|closing| closing.poll_unpin(cx).is_ready());
+        if matches!(&self.state, State::Open(connection) if self.has_lasted(connection, now_ms)) {
+            self.tokens.note_proven();
+        }
         let mut event = LinkEvent::Nothing;
         match &mut self.state {
             State::Waiting { until_ms } if now_ms < *until_ms => return Poll::Pending,
-            State::Waiting { .. } => {
-                let dial =
-                    dial::dial(self.settings.clone(), self.device_id.clone(), self.failed.clone());
-                self.state = State::Dialling(dial.boxed());
-            }
+            State::Waiting { .. } => match self.tokens.for_connection(&self.settings) {
+                Ok(token) => {
+                    let (settings, device_id) = (self.settings.clone(), self.device_id.clone());
+                    let dial = dial::dial(settings, device_id, token, self.failed.clone());
+                    self.state = State::Dialling(dial.boxed());
+                }
+                Err(error) => {
+                    self.state = State::Waiting {
+                        until_ms: now_ms + self.note_failure(error.to_string(), 0),
+                    };
+                }
+            },
             State::Dialling(dial) => {
-                match note_tried(ready!(dial.poll_unpin(cx)), &mut self.failed) {
+                let Attempt { outcome, tried } = ready!(dial.poll_unpin(cx));
+                note_tried(tried.addresses, &mut self.failed);
+                match outcome {
                     Ok(Dialled { socket, cloud_time_ms }) => {
                         self.cloud_clock =
                             cloud_time_ms.map(|time_ms| (time_ms, now_ms)).or(self.cloud_clock);
@@ -101,6 +117,9 @@ impl CloudLink {
                         event = LinkEvent::Connected;
                     }
                     Err(DialError { cause, retry_after_ms }) => {
+                        if tried.has_reached {
+                            self.tokens.note_refused();
+                        }
                         let wait_ms = self.note_failure(cause, retry_after_ms);
                         self.state = State::Waiting { until_ms: now_ms + wait_ms };
                     }
@@ -160,6 +179,18 @@ impl CloudLink {
         };
     }
 
+    /// Connects anew with the new token, if there is one and all that was queued has gone out.
+    pub fn try_new_token(&mut self) {
+        if self.tokens.has_untried()
+            && matches!(&self.state, State::Open(connection) if connection.is_flushed())
+            && let State::Open(connection) =
+                mem::replace(&mut self.state, State::Lost { retry_ms: 0 })
+        {
+            log::info!("connecting anew, with the new token");
+            self.closing = Some(connection.close(CloseCode::Normal).boxed());
+        }
+    }
+
     /// Since 1970, if a handshake has told it.
     pub fn cloud_time_ms(&self, now_ms: u64) -> Option<u64> {
         self.cloud_clock.map(|(time_ms, read_ms)| time_ms + now_ms.saturating_sub(read_ms))
@@ -179,15 +210,21 @@ impl CloudLink {
         }
     }
 
+    fn has_lasted(&self, connection: &Connection, now_ms: u64) -> bool {
+        now_ms - connection.opened_ms >= STABLE_AFTER_MS.min(self.settings.ping_interval_ms)
+    }
+
     fn end(&mut self, ending: Ending, now_ms: u64) {
         let State::Open(connection) = mem::replace(&mut self.state, State::Lost { retry_ms: 0 })
         else {
             return;
         };
-        if now_ms - connection.opened_ms >= STABLE_AFTER_MS.min(self.settings.ping_interval_ms) {
+        if self.has_lasted(&connection, now_ms) {
             self.backoff.reset();
             // A peer that only went silent may be behind a dead route.
             self.failed.pop_if(|_| ending.farewell.is_some());
+        } else {
+            self.tokens.note_refused();
         }
         self.closing = ending.farewell.map(|code| connection.close(code).boxed());
         self.state = State::Lost { retry_ms: now_ms + self.note_failure(ending.cause, 0) };
@@ -202,12 +239,8 @@ impl CloudLink {
     }
 }
 
-fn note_tried(
-    Attempt { outcome, tried }: Attempt,
-    failed: &mut Vec<SocketAddr>,
-) -> Result<Dialled, DialError> {
+fn note_tried(tried: Vec<SocketAddr>, failed: &mut Vec<SocketAddr>) {
     failed.retain(|address| !tried.contains(address));
     failed.extend(tried);
     failed.drain(..failed.len().saturating_sub(REMEMBERED_ADDRESSES));
-    outcome
 }

@@ -1,5 +1,6 @@
 //! A step's condition, in three-valued logic: what cannot be read is never taken for false.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Context, as_text};
@@ -8,7 +9,7 @@ use crate::json_text::JsonText;
 use crate::time::BootMs;
 
 /// A condition whose form has been checked.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Predicate {
     Context { path: String, op: Comparison, value: Value },
     Result { step: String, field: String, op: Comparison, value: Value },

@@ -65,7 +65,7 @@ impl Room {
 }
 
 /// One snapshot, cut down to the allowlist as it arrives.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Context {
     sources: BTreeMap<String, Source>,
     rooms: Vec<Room>,
@@ -75,7 +75,7 @@ pub(crate) struct Context {
     is_orphaned: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Source {
     values: Fields,
     metadata: Fields,

@@ -1,5 +1,6 @@
 //! Signals fire on the edge, and not again until the reading has clearly recovered.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Context, as_text};
@@ -19,7 +20,7 @@ const PM25_STEP: f64 = 5.0;
 const AIR_REST_MS: u64 = 30 * 60_000;
 
 /// What has been signalled. It is stored, so that a restart signals nothing again.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SignalState {
     pub low_at_percent: Option<f64>,
     pub location: Location,
@@ -30,7 +31,7 @@ pub(crate) struct SignalState {
     pub air_signalled_at: Option<BootMs>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Location {
     #[default]
     Unseen,

@@ -113,7 +113,7 @@ fn check_envelopes(dialect: &Dialect, catalog: &Catalog) -> Result<(), String> {
             &dialect.answers,
             Received,
             &["task_id", "task", "tasks", "queues", "context"],
-            &["instance_id", "methods", "idempotent_submit"],
+            &["instance_id", "methods", "idempotent_submit", "version"],
         ),
         ("task", &dialect.task, Received, &["task_id", "state"], &of_task),
         ("event", &dialect.event, Received, &["task_id", "eventName"], &of_event),

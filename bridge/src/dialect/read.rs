@@ -73,7 +73,7 @@ impl Reply {
 }
 
 /// One message about one task.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct TaskMessage {
     pub ids: TaskIds,
     /// What the task is, if the message says.
@@ -86,7 +86,7 @@ pub struct TaskMessage {
     pub(super) reason_params: Option<Value>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Said {
     /// The submission was answered with a task id.
     Accepted,

@@ -1,5 +1,6 @@
 //! How the embedding program talks to a running bridge.
 
+use std::io;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -8,6 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::contract::{Receipt, VoiceContext};
 use crate::device::{DeviceConnection, Heard, TaskManager};
 use crate::probe::{ProbeReport, Trial};
+use crate::recording::SavedRecording;
 use crate::runner::Overview;
 use crate::voice::{TurnOutcome, Utterance};
 
@@ -19,6 +21,7 @@ pub(super) enum Request {
     Turn(Utterance, oneshot::Sender<TurnOutcome>),
     VoiceContext(oneshot::Sender<VoiceContext>),
     Probe(Option<Trial>, oneshot::Sender<ProbeReport>),
+    SaveRecording(oneshot::Sender<io::Result<SavedRecording>>),
     DeviceConnected(Box<dyn TaskManager>, mpsc::Receiver<Heard>),
     DeviceUnavailable(String),
 }
@@ -72,6 +75,11 @@ impl Handle {
     /// stops the robot if this future is dropped.
     pub async fn probe_actively(&self, trial: Trial) -> Option<ProbeReport> {
         self.ask(|answer| Request::Probe(Some(trial), answer)).await
+    }
+
+    /// Saves the runner's recent turns in the state directory, for `a1-bridge replay`.
+    pub async fn save_recording(&self) -> Option<io::Result<SavedRecording>> {
+        self.ask(Request::SaveRecording).await
     }
 
     /// Starts a connection to DeviceAgent, and ends any earlier one.

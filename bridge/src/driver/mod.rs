@@ -4,6 +4,7 @@ mod askers;
 mod disk_thread;
 mod handle;
 mod probing;
+mod recordings;
 mod stored_runner;
 mod turn;
 
@@ -76,7 +77,11 @@ impl Bridge {
         driver.is_stopping = true;
         let last_commit = poll_fn(|cx| {
             driver.turn(cx);
-            if driver.stored.is_committing() { Poll::Pending } else { Poll::Ready(()) }
+            if driver.stored.is_committing() || driver.recordings.is_writing() {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
         });
         let _ = tokio::time::timeout(LAST_COMMIT_DEADLINE, last_commit).await;
         tokio::join!(driver.cloud.close(), driver.stored.close(CLOSE_DEADLINE));

@@ -66,7 +66,11 @@ impl Probing {
             if self.running.is_none()
                 && let Some((trial, asker)) = self.waiting.pop_front()
             {
-                let brief = Brief { known_echo: runner.has_seen_echo(), ..self.brief.clone() };
+                let brief = Brief {
+                    known_echo: runner.has_seen_echo(),
+                    mode: runner.mode(),
+                    ..self.brief.clone()
+                };
                 self.running = Some(Running {
                     probe: Probe::start(brief, trial),
                     asker,

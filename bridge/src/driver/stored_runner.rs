@@ -84,7 +84,7 @@ impl StoredRunner {
         boot_id: String,
         now: Now,
     ) -> Result<Self, StartError> {
-        let recipe = Recipe { config: runner_config(settings), catalog, boot_id };
+        let recipe = Recipe { config: runner_config(settings, &catalog), catalog, boot_id };
         let mut disk = Disk::new(StateDirectory::new(&settings.state_dir));
         let mut attempt = |damage| {
             let opened = disk.open(damage)?;
@@ -248,11 +248,13 @@ impl StoredRunner {
     }
 }
 
-fn runner_config(settings: &Settings) -> Config {
+fn runner_config(settings: &Settings, catalog: &Catalog) -> Config {
     let Settings { cloud, device, policy, .. } = settings;
     Config {
         device_id: settings.device_id.clone(),
+        provisioning: settings.provisioning(catalog),
         mode: policy.mode,
+        disabled: policy.disabled.clone(),
         require_speaker_policy: policy.require_speaker_policy,
         decision_timeout_ms: policy.decision_timeout_ms,
         resume_window_ms: policy.resume_window_ms,

@@ -9,10 +9,12 @@ use tokio::sync::{mpsc, oneshot};
 use super::askers::{Asker, Askers};
 use super::handle::Request;
 use super::probing::Probing;
+use super::recordings::Recordings;
 use super::stored_runner::StoredRunner;
 use super::{Health, Observer, Status, Summary, now};
 use crate::clock;
 use crate::cloud::{CloudLink, LinkEvent};
+use crate::contract::{CloudMessage, Decoded, Upstream, decode};
 use crate::device::{DeviceInput, DeviceLink, Heard};
 use crate::dialect::DeviceMessage;
 use crate::probe::Brief;
@@ -29,6 +31,7 @@ pub struct Driver {
     pub stored: StoredRunner,
     pub cloud: CloudLink,
     pub device: DeviceLink,
+    pub recordings: Recordings,
     pub is_stopping: bool,
     device_id: String,
     requests: mpsc::UnboundedReceiver<Request>,
@@ -58,7 +61,8 @@ impl Driver {
     ) -> Self {
         Self {
             probing: Probing::new(Brief::new(&settings, stored.catalog().clone())),
-            cloud: CloudLink::new(settings.cloud, settings.device_id.clone()),
+            cloud: CloudLink::new(&settings),
+            recordings: Recordings::new(&settings),
             device: DeviceLink::new(settings.device, stored.catalog().clone()),
             voice: Voice::new(stored.config(), stored.catalog().clone(), clock::random()),
             stored,
@@ -94,7 +98,8 @@ impl Driver {
             self.inputs.push(Input::Shutdown);
         }
         let turn = Turn { now, inputs: mem::take(&mut self.inputs), link_room: self.cloud.room() };
-        let outputs = self.voice.turn(&mut self.stored.runner, turn, &self.stored.reader);
+        let recorder = Some(&mut self.recordings.recorder);
+        let outputs = self.voice.turn(&mut self.stored.runner, recorder, turn, &self.stored.reader);
         let mut outputs = outputs.into_iter().peekable();
         // Calls are on the socket before anything else is done, since one of them may be a stop.
         while let Some(output) = outputs.next_if(Output::is_for_device) {
@@ -109,6 +114,7 @@ impl Driver {
 
         let was_full = self.cloud.room() == 0;
         self.cloud.write(cx, now.boot_ms);
+        has_more |= self.see_to_files(cx, now);
         self.tell_embedder(now);
         has_more || !self.inputs.is_empty() || (was_full && self.cloud.room() > 0)
     }
@@ -119,6 +125,7 @@ impl Driver {
             self.stored.deadline(),
             self.voice.deadline(),
             self.cloud.deadline(),
+            self.recordings.deadline(),
             self.catch_up_deadline().or(self.device.deadline()),
         ];
         deadlines.into_iter().flatten().min()
@@ -133,9 +140,7 @@ impl Driver {
                     self.inputs.push(Input::CloudConnected);
                 }
                 LinkEvent::Disconnected => self.inputs.push(Input::CloudDisconnected),
-                LinkEvent::Text(text) => {
-                    self.inputs.push(Input::CloudText(text.as_str().to_owned()))
-                }
+                LinkEvent::Text(text) => self.take_text(&text),
                 LinkEvent::Acks(fingerprints) => self.inputs.push(Input::Acks(fingerprints)),
                 LinkEvent::Unreadable(rejection) => {
                     self.inputs.push(Input::CloudUnreadable(rejection));
@@ -148,6 +153,54 @@ impl Driver {
         true
     }
 
+    /// The runner gets no token, so none can reach the store or a recording.
+    fn take_text(&mut self, text: &str) {
+        // Most messages are neither, and should not be parsed twice. An escape may hide a name.
+        let may_be_ours =
+            ["rotate_token", "get_recording", "\\u005"].iter().any(|name| text.contains(name));
+        let refusal = match may_be_ours.then(|| decode(text)) {
+            Some(Decoded::Message(CloudMessage::RotateToken(command))) => {
+                self.cloud.tokens.rotate(command)
+            }
+            Some(Decoded::Message(CloudMessage::GetRecording(query))) => {
+                self.recordings.fetch(query)
+            }
+            _ => return self.inputs.push(Input::CloudText(text.to_owned())),
+        };
+        self.inputs.extend(refusal.map(|answer| Input::Answered(Box::new(answer))));
+    }
+
+    /// Tokens and recordings, which come last in a turn. Returns whether there is more to do at once.
+    fn see_to_files(&mut self, cx: &mut Context, now: Now) -> bool {
+        let runner = &self.stored.runner;
+        while let Poll::Ready(answer) = self.cloud.tokens.poll(cx) {
+            self.inputs.push(Input::Answered(Box::new(answer)));
+        }
+        // A cancel must not find the link down because of a token, so that waits for a quiet moment.
+        if self.inputs.is_empty()
+            && runner.has_said_hello()
+            && !runner.is_busy()
+            && !self.voice.is_busy()
+        {
+            self.cloud.try_new_token();
+        }
+        if self.is_stopping {
+            self.recordings.hurry();
+        }
+        let can_send = runner.has_said_hello() && self.cloud.room() > 0;
+        let Poll::Ready(fetched) = self.recordings.poll(cx, runner, can_send, now) else {
+            return false;
+        };
+        match fetched {
+            Ok(part) if runner.has_said_hello() => {
+                self.cloud.send(Upstream::Recording(part).to_json(), None)
+            }
+            Ok(_) => {}
+            Err(answer) => self.inputs.push(Input::Answered(answer)),
+        }
+        true
+    }
+
     fn take_requests(&mut self, cx: &mut Context) -> bool {
         for _ in 0..SHARE {
             let Poll::Ready(Some(request)) = self.requests.poll_recv(cx) else { return false };
@@ -155,6 +208,7 @@ impl Driver {
                 Request::Stop => self.is_stopping = true,
                 Request::NetworkChanged => self.cloud.reconnect(),
                 Request::Status(answer) => self.status_askers.push(answer),
+                Request::SaveRecording(answer) => self.recordings.save(answer),
                 Request::Probe(trial, answer) => self.probing.ask(trial, answer),
                 Request::HandOver(text, answer) => {
                     let ticket = self.askers.add(Asker::Receipt(answer));
@@ -246,6 +300,7 @@ impl Driver {
         self.id_offset = self.highest_id;
         self.askers.forget_runner();
         self.voice.forget_runner();
+        self.recordings.forget_runner();
         self.device.withdraw_all();
         self.inputs.extend(self.cloud.cloud_time_ms(now.boot_ms).map(Input::CloudTime));
         if self.cloud.is_connected() {

@@ -14,11 +14,14 @@ pub struct Now {
 }
 
 /// The settings that the runner acts on; `docs/settings.md` explains each.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Config {
     pub device_id: String,
+    /// Changes when the robot is provisioned anew, which drops what the cloud has configured.
+    pub provisioning: u64,
     pub mode: Mode,
+    pub disabled: Vec<String>,
     pub require_speaker_policy: bool,
     pub decision_timeout_ms: u64,
     pub resume_window_ms: u64,
@@ -32,7 +35,9 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             device_id: "a1".to_owned(),
+            provisioning: 0,
             mode: Mode::Full,
+            disabled: Vec::new(),
             require_speaker_policy: false,
             decision_timeout_ms: 120_000,
             resume_window_ms: 300_000,

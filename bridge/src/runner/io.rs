@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Now;
 use super::model::CallId;
-use crate::contract::{CallArgs, Receipt, Rejection, VoiceContext};
+use crate::contract::{CallArgs, Receipt, ReceiptStatus, Rejection, VoiceContext};
 use crate::dialect::DeviceMessage;
 use crate::store::{Batch, StoreError};
 
@@ -78,8 +78,19 @@ pub enum Input {
     ReplyLost(CallId),
     /// The last [`Output::Commit`] was written, or was not.
     Committed(Result<(), StoreError>),
+    /// A command was decided in front of the runner, which has only to send its receipt.
+    Answered(Box<Answer>),
     /// From now on nothing new starts, and every change is written at once.
     Shutdown,
+}
+
+/// What became of a command that the runner does not see, since it is about a token or a file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Answer {
+    pub request_id: Option<String>,
+    pub traceparent: Option<String>,
+    pub verdict: Result<ReceiptStatus, Rejection>,
 }
 
 /// Whether a reply may start something. Its stops stop in any case.

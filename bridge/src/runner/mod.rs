@@ -8,25 +8,30 @@ mod model;
 mod persist;
 mod reconcile;
 mod rules;
+mod state;
 mod transitions;
 mod updates;
 mod uplink;
 
 use std::sync::Arc;
 
-pub use config::{Boot, Config, Now};
-pub use io::{Call, Input, Outgoing, Output, Turn, Validity};
-pub use model::CallId;
-pub use uplink::{Overview, RecentDrop, RecentEvent};
+use serde::{Deserialize, Serialize};
 
-use self::commands::{Command, Commands, Scene};
-use self::environment::{Clock, Device, Environment, Lifecycle, Urgency, WriteBuffer};
+pub use config::{Boot, Config, Now};
+pub use io::{Answer, Call, Input, Outgoing, Output, Turn, Validity};
+pub use model::CallId;
+pub use uplink::{Overview, RecentDrop, RecentEvent, Trouble};
+
+use self::commands::{Command, Commands, Configurations, Scene};
+use self::environment::{
+    Clock, Configuration, Device, Environment, Lifecycle, Urgency, WriteBuffer,
+};
 use self::model::{Timer, Timers, Workflow, Workflows};
 use self::persist::{Records, Saved};
 use self::updates::{Audience, Listener};
 use self::uplink::{Origin, Uplink, Via};
 use crate::catalog::Catalog;
-use crate::contract::{CloudMessage, Decoded, ReasonCode, Rejection, decode_noting, limits};
+use crate::contract::{CloudMessage, Decoded, Mode, ReasonCode, Rejection, decode_noting, limits};
 use crate::store::{Batch, Storage, StoreError};
 use crate::time::{BootMs, WallMs};
 
@@ -37,10 +42,12 @@ pub(crate) const FIRST_CALL_ID: u64 = 1 << 20;
 ///
 /// Call [`turn`](Self::turn) whenever something has happened or the [`deadline`](Self::deadline)
 /// has passed, and carry out its outputs in order.
+#[derive(Serialize, Deserialize)]
 pub struct CloudIntentWorkflowRunner {
     env: Environment,
     workflows: Workflows,
     commands: Commands,
+    configurations: Configurations,
     listener: Listener,
     uplink: Uplink,
     records: Records,
@@ -55,7 +62,7 @@ impl CloudIntentWorkflowRunner {
         now: Now,
         storage: &dyn Storage,
     ) -> Result<Self, StoreError> {
-        let saved = persist::load(storage, &catalog)?;
+        let saved = persist::load(storage, config.provisioning, &catalog)?;
         Ok(Self::new(config, catalog, boot, now, saved, WriteBuffer::default()))
     }
 
@@ -77,7 +84,9 @@ impl CloudIntentWorkflowRunner {
         saved: Saved,
         writes: WriteBuffer,
     ) -> Self {
-        let Saved { mut records, mut workflows, changes, shared } = saved;
+        let Saved { mut records, mut workflows, changes, shared, configuration } = saved;
+        let (configuration, configured_catalog) =
+            configuration.unwrap_or_else(|| (Configuration::default(), Arc::clone(&catalog)));
         let has_rebooted = records.boot_id != boot.boot_id
             || BootMs(now.boot_ms) + shared.clock_offset_ms < shared.written_at;
         let clock_offset_ms =
@@ -89,7 +98,9 @@ impl CloudIntentWorkflowRunner {
             clock: Clock::new(now, clock_offset_ms),
             lifecycle: Lifecycle::Running,
             config,
-            catalog,
+            configuration,
+            catalog: configured_catalog,
+            provisioned_catalog: catalog,
             writes,
         };
         env.device.echo = shared.heard.echo;
@@ -106,10 +117,11 @@ impl CloudIntentWorkflowRunner {
         if state_lost {
             env.writes.want(Urgency::Now, env.clock.now);
         }
-        let mut uplink = Uplink::new(boot.nonce, shared.outbox, state_lost);
+        let mut uplink = Uplink::new(boot.nonce, shared.outbox, state_lost, &env);
         uplink.publish(&mut workflows, &mut env);
         let listener = Listener::new(shared.heard);
-        Self { env, workflows, commands: Commands::new(boot.nonce), listener, uplink, records }
+        let (commands, configurations) = (Commands::new(boot.nonce), Configurations::default());
+        Self { env, workflows, commands, configurations, listener, uplink, records }
     }
 
     /// Takes in what has happened, and gives all that is due.
@@ -143,7 +155,7 @@ impl CloudIntentWorkflowRunner {
     }
 
     fn take(&mut self, input: Input, storage: &dyn Storage) {
-        let Self { env, workflows, commands, listener, uplink, .. } = self;
+        let Self { env, workflows, commands, configurations, listener, uplink, .. } = self;
         match input {
             Input::CloudConnected => uplink.connect(env),
             Input::CloudTime(time) => env.clock.set_cloud_time(WallMs(time)),
@@ -188,8 +200,19 @@ impl CloudIntentWorkflowRunner {
             Input::Committed(outcome) => {
                 env.writes.end_commit(outcome, env.clock.now);
                 commands.end_commit(workflows, uplink, env);
+                if configurations.is_waiting() {
+                    configurations.end_commit(workflows, uplink, env);
+                }
                 uplink.end_commit(env);
                 workflows.wake_waiting();
+            }
+            Input::Answered(answer) => {
+                let Answer { request_id, traceparent, verdict } = *answer;
+                let origin = Origin { request_id, traceparent, ..Origin::default() };
+                match verdict {
+                    Ok(status) => uplink.accept(origin, status, None, env),
+                    Err(rejection) => uplink.reject(origin, &rejection, env),
+                }
             }
             Input::Shutdown => {
                 env.lifecycle = Lifecycle::ShuttingDown;
@@ -199,7 +222,7 @@ impl CloudIntentWorkflowRunner {
     }
 
     fn take_message(&mut self, text: &str, via: Via, is_late: bool, storage: &dyn Storage) {
-        let Self { env, workflows, commands, uplink, records, .. } = self;
+        let Self { env, workflows, commands, configurations, uplink, records, .. } = self;
         let mut ignored_fields = Vec::new();
         let decoded = match decode_noting(text, &mut ignored_fields) {
             Decoded::Message(message) => {
@@ -218,8 +241,9 @@ impl CloudIntentWorkflowRunner {
                     commands.refuse(origin, rejection, text, scene);
                 }
             }
-            Err(Decoded::Unreadable { request_id, workflow_id, rejection }) => {
-                let origin = Origin { via, request_id, workflow_id, ..Origin::default() };
+            Err(Decoded::Unreadable { request_id, workflow_id, traceparent, rejection }) => {
+                let origin =
+                    Origin { via, request_id, workflow_id, traceparent, ..Origin::default() };
                 commands.refuse(
                     origin,
                     rejection,
@@ -228,7 +252,7 @@ impl CloudIntentWorkflowRunner {
                 );
             }
             Err(_) if via != Via::Link => {
-                let detail = "only a command can be handed over, or be in a reply";
+                let detail = "only a command about a workflow can be handed over, or be in a reply";
                 let rejection = Rejection::new(ReasonCode::INVALID_MESSAGE, detail);
                 uplink.reject(Origin { via, ..Origin::default() }, &rejection, env);
             }
@@ -236,12 +260,42 @@ impl CloudIntentWorkflowRunner {
             Err(Decoded::Message(CloudMessage::Ack(ack))) => {
                 uplink.acknowledge(&ack.event_fingerprints, env, storage);
             }
+            Err(Decoded::Message(CloudMessage::Configure(command))) => {
+                let (request_id, traceparent) =
+                    (command.request_id.clone(), command.traceparent.clone());
+                let origin =
+                    Origin { request_id, traceparent, ignored_fields, ..Origin::default() };
+                configurations.take(*command, origin, workflows, uplink, env);
+            }
+            Err(Decoded::Message(CloudMessage::GetStatus(query)))
+                if let Some(id) = query.cloud_workflow_id.clone() =>
+            {
+                let live = workflows.find(&id);
+                match live.map_or_else(|| records.recall(&id, env, storage), |_| Ok(None)) {
+                    Ok(finished) => {
+                        let workflow = live.or(finished.as_ref().map(|it| &it.workflow));
+                        uplink.tell_of(query, workflow, workflows, env);
+                    }
+                    Err(error) => {
+                        let origin = Origin {
+                            request_id: query.request_id,
+                            workflow_id: Some(id),
+                            ..Origin::default()
+                        };
+                        uplink.reject(
+                            origin,
+                            &Rejection::new(ReasonCode::STORAGE_UNAVAILABLE, error),
+                            env,
+                        );
+                    }
+                }
+            }
             Err(Decoded::Message(query)) => uplink.answers.ask(query, env),
         }
     }
 
     fn advance(&mut self, storage: &dyn Storage) {
-        let Self { env, workflows, commands, listener, uplink, records } = self;
+        let Self { env, workflows, commands, listener, uplink, records, .. } = self;
         listener.take_timeouts(&mut Audience { workflows, commands, uplink, env });
         commands.retry_awaiting_plan(&mut Scene { workflows, records, uplink, env, storage });
         reconcile::reconcile(workflows, env);
@@ -344,6 +398,30 @@ impl CloudIntentWorkflowRunner {
     /// Whether DeviceAgent echoes the bridge's ids, if a task has shown it.
     pub(crate) fn has_seen_echo(&self) -> Option<bool> {
         self.env.device.echo
+    }
+
+    /// The latest time that a workflow failed or was held.
+    pub fn trouble(&self) -> Option<&Trouble> {
+        self.uplink.history.tally.trouble.as_ref()
+    }
+
+    /// The provisioned catalog with the cloud's vocabulary.
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.env.catalog
+    }
+
+    /// The robot's name, and its catalog without the cloud's vocabulary.
+    pub(crate) fn provisioning(&self) -> (&str, &Catalog) {
+        (&self.env.config.device_id, &self.env.provisioned_catalog)
+    }
+
+    /// The provisioned mode, unless the cloud has narrowed it.
+    pub(crate) fn mode(&self) -> Mode {
+        self.env.rights().mode_in_force()
+    }
+
+    pub(crate) fn requires_speaker_policy(&self) -> bool {
+        self.env.requires_speaker_policy()
     }
 
     /// What an operator sees.

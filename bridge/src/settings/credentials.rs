@@ -7,7 +7,6 @@ use std::sync::Arc;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
-use tokio_tungstenite::tungstenite::http::HeaderValue;
 
 use super::{CloudSettings, SettingsError, read_text, tls_advice};
 
@@ -22,7 +21,7 @@ const SYSTEM_ROOTS: [&str; 5] = [
 
 /// Reads every file that the settings name.
 pub fn verify_credentials(settings: &CloudSettings) -> Result<(), SettingsError> {
-    authorization(settings)?;
+    token(settings)?;
     if settings.ca_file.is_some() || settings.client_cert_file.is_some() {
         let roots = settings.ca_file.as_deref().map(own_roots).transpose()?;
         tls_config_with(roots.unwrap_or_else(RootCertStore::empty), settings)?;
@@ -30,21 +29,21 @@ pub fn verify_credentials(settings: &CloudSettings) -> Result<(), SettingsError>
     Ok(())
 }
 
-/// The `Authorization` header.
-pub fn authorization(settings: &CloudSettings) -> Result<Option<HeaderValue>, SettingsError> {
+/// The provisioned bearer token.
+pub fn token(settings: &CloudSettings) -> Result<Option<String>, SettingsError> {
     const FIELD: &str = "cloud.token_file";
     let Some(path) = &settings.token_file else { return Ok(None) };
-    let fault = |cause| SettingsError::of_file(FIELD, path, cause);
-    let text = read_text(FIELD, path)?;
-    let token = text.trim();
-    if token.is_empty() {
-        return Err(fault("is empty"));
+    let fault = |cause| Err(SettingsError::of_file(FIELD, path, cause));
+    match read_text(FIELD, path)?.trim() {
+        "" => fault("is empty"),
+        token if is_token(token) => Ok(Some(token.to_owned())),
+        _ => fault("must hold the token alone, in ASCII"),
     }
-    let is_one_word = token.bytes().all(|byte| byte.is_ascii_graphic());
-    let header = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| is_one_word);
-    let mut header = header.ok_or_else(|| fault("must hold the token alone, in ASCII"))?;
-    header.set_sensitive(true);
-    Ok(Some(header))
+}
+
+/// Whether it can stand in a header as one word.
+pub fn is_token(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 pub fn tls_config(settings: &CloudSettings) -> Result<ClientConfig, SettingsError> {

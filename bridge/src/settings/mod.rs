@@ -12,11 +12,13 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::json;
 
 pub(crate) use self::address::Address;
-use crate::admission::Mode;
+use crate::admission::{Mode, check_disabled};
 use crate::catalog::Catalog;
 use crate::contract::limits;
+use crate::digest::digest;
 use crate::files::{FILE_BYTES, read_text_file};
 use crate::runner::Config;
 
@@ -37,12 +39,19 @@ pub struct Settings {
     /// What may run, and how long the bridge waits.
     #[serde(default)]
     pub policy: PolicySettings,
+    /// Who may take a recording.
+    #[serde(default)]
+    pub recording: RecordingSettings,
     /// Read by the Android service only.
     #[serde(default)]
     pub android: AndroidSettings,
     /// The file that these came from, for error messages.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    /// Tells one provisioning from the next, where the files may be the same. When it changes, the
+    /// robot forgets the configuration and the token that the cloud gave it.
+    #[serde(skip)]
+    pub generation: String,
 }
 
 /// The `[cloud]` table.
@@ -113,6 +122,8 @@ fn default_status_poll_ms() -> u64 {
 pub struct PolicySettings {
     /// Which side effects are allowed.
     pub mode: Mode,
+    /// Capabilities that may not run. None may be a stop.
+    pub disabled: Vec<String>,
     /// How long a held workflow waits for the cloud.
     pub decision_timeout_ms: u64,
     /// How late a step may start without the cloud's word.
@@ -123,10 +134,24 @@ pub struct PolicySettings {
 
 impl Default for PolicySettings {
     fn default() -> Self {
-        let Config { mode, decision_timeout_ms, resume_window_ms, require_speaker_policy, .. } =
-            Config::default();
-        Self { mode, decision_timeout_ms, resume_window_ms, require_speaker_policy }
+        let Config {
+            mode,
+            disabled,
+            decision_timeout_ms,
+            resume_window_ms,
+            require_speaker_policy,
+            ..
+        } = Config::default();
+        Self { mode, disabled, decision_timeout_ms, resume_window_ms, require_speaker_policy }
     }
+}
+
+/// The `[recording]` table.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RecordingSettings {
+    /// Whether `get_recording` is answered. A recording holds what the allowlist keeps from the cloud.
+    pub cloud_may_fetch: bool,
 }
 
 /// The `[android]` table: which app is DeviceAgent, and whether the robot may sleep.
@@ -287,7 +312,26 @@ impl Settings {
     pub(crate) fn verified_catalog(&self) -> Result<Arc<Catalog>, SettingsError> {
         let checked = self.check().and_then(|()| credentials::verify_credentials(&self.cloud));
         checked.map_err(|error| self.locate(error))?;
-        self.load_catalog()
+        let catalog = self.load_catalog()?;
+        check_disabled(&self.policy.disabled, &catalog)
+            .map_err(|cause| self.locate(SettingsError::new("policy.disabled", cause)))?;
+        Ok(catalog)
+    }
+
+    /// The same for as long as the cloud's `configure` holds: until the robot is provisioned anew,
+    /// or gets another name, cloud, policy or site catalog.
+    pub(crate) fn provisioning(&self, catalog: &Catalog) -> u64 {
+        let PolicySettings { mode, disabled, require_speaker_policy, .. } = &self.policy;
+        let sites: Vec<_> = catalog.sites().collect();
+        digest(&json!([
+            self.generation,
+            self.device_id,
+            self.cloud.url,
+            mode,
+            disabled,
+            require_speaker_policy,
+            sites
+        ]))
     }
 
     fn locate(&self, error: SettingsError) -> SettingsError {

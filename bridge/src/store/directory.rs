@@ -1,14 +1,14 @@
 //! The state directory: who may use it, and which store in it is the current one.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, flock};
 
 use super::marker::Marker;
 use super::{DiskStore, StoreError};
+use crate::files::create_private_directory;
 
 pub(super) const CURRENT: &str = "store";
 pub(super) const DAMAGED: &str = "damaged";
@@ -79,7 +79,7 @@ impl StateDirectory {
 
     fn lock(&mut self) -> Result<(), OpenError> {
         if self.lock.is_none() {
-            create_private(&self.path).map_err(unavailable)?;
+            create_private_directory(&self.path).map_err(unavailable)?;
             let directory = File::open(&self.path).map_err(unavailable)?;
             // The standard library's file locks are unsupported on Android.
             match flock(&directory, FlockOperation::NonBlockingLockExclusive) {
@@ -94,16 +94,14 @@ impl StateDirectory {
     /// Builds the store under another name, so that half of one is never taken for damage.
     fn create(&self, current: &Path) -> Result<(), StoreError> {
         let unfinished = self.path.join(UNFINISHED);
-        remove(&unfinished).and_then(|()| create_private(&unfinished)).map_err(unavailable)?;
+        remove(&unfinished)
+            .and_then(|()| create_private_directory(&unfinished))
+            .map_err(unavailable)?;
         DiskStore::create(&unfinished)?;
         File::open(&unfinished)?.sync_all()?;
         fs::rename(&unfinished, current)?;
         Ok(File::open(&self.path)?.sync_all()?)
     }
-}
-
-fn create_private(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 fn remove(path: &Path) -> io::Result<()> {

@@ -9,6 +9,7 @@ mod memory;
 mod record;
 #[cfg(test)]
 mod tests;
+mod text;
 mod view;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,9 @@ pub use directory::OpenError;
 pub(crate) use directory::StateDirectory;
 pub(crate) use disk::DiskStore;
 pub use memory::MemoryStorage;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
+pub use text::Text;
+pub(crate) use text::changes_as_text;
 pub(crate) use view::Reader;
 
 /// A record's key; keys sort as bytes.
@@ -32,21 +35,12 @@ pub type Changes = BTreeMap<Key, Option<Arc<[u8]>>>;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// What to write.
-    #[serde(serialize_with = "as_pairs", deserialize_with = "from_pairs")]
+    #[serde(with = "changes_as_text")]
     pub changes: Changes,
     /// Whether the commit waits for the disk. Without it, a power cut may undo the batch.
     pub sync: bool,
     /// It stores a stop, so on a full disk it may use the room that is kept for stops.
     pub holds_stop: bool,
-}
-
-/// A key is bytes, which JSON does not allow as the name of a field.
-fn as_pairs<S: Serializer>(changes: &Changes, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(changes)
-}
-
-fn from_pairs<'de, D: Deserializer<'de>>(input: D) -> Result<Changes, D::Error> {
-    Vec::deserialize(input).map(Changes::from_iter)
 }
 
 /// Why a read or a commit failed.

@@ -1,5 +1,5 @@
 //! Spoken turns. It is pure, like the runner, and stands in front of it: the runner gets a reply's
-//! commands, and never an utterance, so none can reach the store or the log.
+//! commands, and never an utterance, so none can reach the store, the log or a recording.
 
 mod outcome;
 mod reply;
@@ -15,6 +15,7 @@ use reply::{ReadReply, policy_of};
 
 use crate::catalog::Catalog;
 use crate::contract::{Receipt, SpeakerContext, SpokenTurn, Upstream, VoiceContext};
+use crate::recording::Recorder;
 use crate::runner::{CloudIntentWorkflowRunner, Config, Input, Outgoing, Output, Turn, Validity};
 use crate::store::Storage;
 
@@ -120,10 +121,14 @@ impl Voice {
     pub fn turn(
         &mut self,
         runner: &mut CloudIntentWorkflowRunner,
+        recorder: Option<&mut Recorder>,
         turn: Turn,
         storage: &dyn Storage,
     ) -> Vec<Output> {
         let now_ms = turn.now.boot_ms;
+        // A `configure` may have changed both.
+        self.catalog.clone_from(runner.catalog());
+        self.requires_policy = runner.requires_speaker_policy();
         if self.open.as_ref().is_some_and(|open| open.deadline_ms <= now_ms) {
             self.end_open_turn(TurnStatus::Timeout);
         }
@@ -135,8 +140,11 @@ impl Voice {
         for (ticket, utterance) in mem::take(&mut self.heard) {
             self.begin(ticket, utterance, now_ms);
         }
-        let mut outputs =
-            runner.turn(Turn { inputs: mem::take(&mut self.inputs), ..turn }, storage);
+        let turn = Turn { inputs: mem::take(&mut self.inputs), ..turn };
+        let mut outputs = match recorder {
+            Some(recorder) => recorder.turn(runner, turn, storage),
+            None => runner.turn(turn, storage),
+        };
         outputs = outputs.into_iter().filter_map(|output| self.take_output(output)).collect();
         if runner.has_said_hello() {
             outputs.extend(self.send_open_turn(now_ms));

@@ -172,7 +172,10 @@ impl Show {
                 it.name.to_string(),
                 self.details(it),
             ),
-            Upstream::DeviceContext(_) | Upstream::Status(_) | Upstream::Turn(_) => return Ok(()),
+            Upstream::DeviceContext(_)
+            | Upstream::Status(_)
+            | Upstream::Turn(_)
+            | Upstream::Recording(_) => return Ok(()),
         };
         let width = self
             .steps

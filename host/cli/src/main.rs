@@ -6,6 +6,7 @@ mod demo;
 mod files;
 mod logging;
 mod probe;
+mod replay;
 mod run;
 mod schema;
 mod schema_style;
@@ -39,6 +40,8 @@ enum Command {
         after_help = "Examples:\n  a1-bridge scenario tests/scenarios\n  a1-bridge scenario my.toml --timeline"
     )]
     Scenario(a1_scenario::Args),
+    /// Play a robot's recording on today's runner, and stop at the first output that differs
+    Replay(replay::Args),
     /// Report what a TaskManager supports: with reads only, or with --active by running tasks
     Probe(probe::Args),
     /// List the capabilities that the cloud can ask for
@@ -59,7 +62,8 @@ Examples:
   a1-bridge check plan.json                      see what a plan would do
   a1-bridge sim --listen unix:/tmp/a1.sock       a robot to run against
   a1-bridge run --config bridge.toml             connect it to your cloud
-  a1-bridge scenario my-scenarios/               run scenario files in virtual time";
+  a1-bridge scenario my-scenarios/               run scenario files in virtual time
+  a1-bridge replay 000001-failure.jsonl          see what happened on a robot";
 
 fn main() -> ExitCode {
     let command = Command::parse();
@@ -96,6 +100,7 @@ fn execute(command: Command) -> anyhow::Result<bool> {
         Command::Run(args) => block_on(run::run(args)).map(|()| true),
         Command::Sim(args) => block_on(a1_console::fleet::run(args)).map(|()| true),
         Command::Scenario(args) => a1_scenario::run(args).map(|()| true),
+        Command::Replay(args) => replay::run(&args),
         Command::Probe(args) => block_on(probe::run(args)),
         Command::Catalog(args) => catalog::run(&args).map(|()| true),
         Command::Schema(args) => schema::run(&args).map(|()| true),

@@ -184,10 +184,16 @@ fn load_file(path: &Path) -> anyhow::Result<Vec<Scenario>> {
 
 impl Scenario {
     pub(crate) fn config(&self) -> Config {
-        let PolicySettings { mode, decision_timeout_ms, resume_window_ms, require_speaker_policy } =
-            self.policy;
+        let PolicySettings {
+            mode,
+            disabled,
+            decision_timeout_ms,
+            resume_window_ms,
+            require_speaker_policy,
+        } = self.policy.clone();
         Config {
             mode,
+            disabled,
             decision_timeout_ms,
             resume_window_ms,
             require_speaker_policy,

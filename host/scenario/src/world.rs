@@ -309,7 +309,7 @@ impl<'a> World<'a> {
     fn run_bridge(&mut self) -> anyhow::Result<bool> {
         let turn = Turn::new(self.now(), std::mem::take(&mut self.inputs));
         let Some((runner, voice)) = &mut self.runner else { return Ok(false) };
-        let outputs = voice.turn(runner, turn, &self.storage);
+        let outputs = voice.turn(runner, None, turn, &self.storage);
         let mut said = Vec::new();
         for speech in voice.take_speech() {
             match speech {

@@ -20,4 +20,4 @@ pub use oracle::{Invariant, Violation};
 pub use scenario::Scenario;
 pub use search::{Failure, explain, search};
 pub use tally::Tally;
-pub use world::{Outcome, run};
+pub use world::{Outcome, record, run};

@@ -66,7 +66,7 @@ pub enum Cue {
 }
 
 impl Scenario {
-    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+    pub fn catalog(&self) -> Arc<Catalog> {
         static SOURCES: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
             Catalog::with_site(include_str!("../../../examples/catalogs/sources.toml"))
                 .expect("the example is sound")

@@ -104,6 +104,7 @@ pub(super) fn apply_edit(edit: &Edit, workflow: &mut Workflow, env: &Environment
             }
         }
         Edit::NoteCommand(note) => workflow.edit_head().commands.add(note),
+        Edit::Trace(traceparent) => workflow.edit_head().traceparent = Some(traceparent.clone()),
     }
 }
 

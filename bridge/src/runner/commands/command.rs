@@ -1,10 +1,12 @@
 //! The messages of the cloud that change something.
 
+use serde::{Deserialize, Serialize};
+
 use crate::contract::{CloudMessage, Control, Plan, limits};
 use crate::runner::model::CommandKind;
 use crate::runner::uplink::{Origin, Via};
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub enum Command {
     Plan(Box<Plan>),
     Control(CommandKind, Control),
@@ -36,6 +38,13 @@ impl Command {
         true
     }
 
+    pub fn traceparent(&self) -> Option<&String> {
+        match self {
+            Self::Plan(plan) => plan.traceparent.as_ref(),
+            Self::Control(_, control) => control.traceparent.as_ref(),
+        }
+    }
+
     pub fn origin(&self, via: Via, ignored_fields: Vec<String>) -> Origin {
         let (request_id, workflow_id) = match self {
             Self::Plan(plan) => (plan.request_id.as_deref(), plan.workflow_id()),
@@ -49,6 +58,7 @@ impl Command {
             via,
             request_id: echo(request_id),
             workflow_id: echo(workflow_id),
+            traceparent: self.traceparent().cloned(),
             ignored_fields,
             has_stopped: false,
             is_dated: matches!(self, Self::Plan(plan) if plan.issued_at_ms.is_some()),

@@ -5,6 +5,7 @@
 mod apply;
 mod cancel;
 mod command;
+mod configure;
 mod control;
 mod pause;
 mod pending;
@@ -14,14 +15,17 @@ mod resume;
 mod salvage;
 mod speaker;
 
+use serde::{Deserialize, Serialize};
+
 pub use apply::apply;
 pub use command::Command;
+pub use configure::Configurations;
 
 use self::pending::{PendingChanges, Scope};
 use self::receipts::{Acceptance, Receipts};
 use super::environment::{Environment, Purpose, Urgency};
 use super::model::{
-    CallId, Change, CommandKind, CommitId, Workflow, WorkflowKey, WorkflowName, Workflows,
+    CallId, Change, CommandKind, CommitId, Edit, Workflow, WorkflowKey, WorkflowName, Workflows,
 };
 use super::persist::{Records, Remembered};
 use super::uplink::{Origin, Uplink, Via};
@@ -62,6 +66,15 @@ impl Decision {
     fn duplicate() -> Self {
         Self::unchanged(Ok(ReceiptStatus::Duplicate))
     }
+
+    /// The trace goes with each half that changes the workflow, since either may stand alone.
+    fn trace(&mut self, name: &WorkflowName, traceparent: &str) {
+        for half in [&mut self.at_once, &mut self.on_commit] {
+            if half.iter().any(|change| change.workflow() == Some(name)) {
+                half.push(Change::Edit(name.clone(), Edit::Trace(traceparent.to_owned())));
+            }
+        }
+    }
 }
 
 /// A command whose form is right.
@@ -80,6 +93,7 @@ pub struct Scene<'a> {
     pub storage: &'a dyn Storage,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Commands {
     pending: PendingChanges,
     receipts: Receipts,
@@ -92,6 +106,7 @@ pub struct Commands {
 
 /// A plan that was refused on a context that may be old: a room may have been added, or a patrol
 /// have ended. It is decided again on a fresh one.
+#[derive(Serialize, Deserialize)]
 struct PlanAwaitingContext {
     origin: Origin,
     command: Command,
@@ -257,7 +272,10 @@ impl Commands {
         let remembered = self.recall(id, &request, scene)?;
         let name = self.name_for(id, remembered.as_ref(), scene.workflows);
         let starts_something = request.starts_something();
-        let (decision, rests_on) = self.decide(request, &name, remembered.as_ref(), scene);
+        let (mut decision, rests_on) = self.decide(request, &name, remembered.as_ref(), scene);
+        if let Some(traceparent) = command.traceparent() {
+            decision.trace(&name, traceparent);
+        }
         if !decision.on_commit.is_empty() {
             self.pending.require_room()?;
         }

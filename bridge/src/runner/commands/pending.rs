@@ -6,6 +6,8 @@
 use std::borrow::Cow;
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 use super::apply;
 use crate::contract::{ReasonCode, Rejection};
 use crate::runner::environment::Environment;
@@ -20,15 +22,16 @@ const MOST_CHANGES: usize = 1_024;
 const MOST_ALIKE: usize = 32;
 
 /// In the order of their commands.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct PendingChanges(Vec<Pending>);
 
+#[derive(Serialize, Deserialize)]
 struct Pending {
     change: Change,
     when: When,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum When {
     Committed(CommitId),
     /// A stop that overtook the changes before it. It has been applied, and is applied again

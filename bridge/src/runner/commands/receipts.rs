@@ -1,5 +1,7 @@
 //! A command is answered once what it changed is stored.
 
+use serde::{Deserialize, Serialize};
+
 use crate::contract::{ReceiptStatus, Rejection};
 use crate::runner::environment::Environment;
 use crate::runner::model::{CommitId, Workflows};
@@ -8,10 +10,11 @@ use crate::runner::uplink::{Origin, Uplink, Via};
 /// While a commit hangs, repeats pile up. The cloud sends the unanswered ones again.
 const MOST_WAITING: usize = 4_096;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Receipts(Vec<Waiting>);
 
 /// How a command has been taken.
+#[derive(Serialize, Deserialize)]
 pub struct Acceptance {
     pub status: ReceiptStatus,
     /// If this commit fails, the command is rejected. A stop has none, and stands.
@@ -21,6 +24,7 @@ pub struct Acceptance {
     pub has_stopped: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Waiting {
     origin: Origin,
     verdict: Result<Acceptance, Rejection>,

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::contract::{CallArgs, TaskIds};
 use crate::runner::model::CallId;
 use crate::runner::{Call, Output};
@@ -13,7 +15,7 @@ const IN_FLIGHT: usize = 3;
 /// Submissions are still listened for after their time-out, up to this many.
 const LATE_CALLS: usize = 256;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Purpose {
     Submit(TaskIds),
     Poll(TaskIds),
@@ -26,7 +28,7 @@ pub enum Purpose {
 }
 
 /// In the order in which they are sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Priority {
     /// It stops the body, and is sent at once however many others are out.
     Stop,
@@ -38,6 +40,7 @@ pub enum Priority {
     Background,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Sent {
     purpose: Purpose,
     priority: Priority,
@@ -45,14 +48,33 @@ struct Sent {
     was_withdrawn: bool,
 }
 
+type Unsent = BTreeMap<(Priority, CallId), (CallArgs, Purpose)>;
+
+#[derive(Serialize, Deserialize)]
 pub struct Calls {
     next_id: CallId,
     timeout_ms: u64,
-    unsent: BTreeMap<(Priority, CallId), (CallArgs, Purpose)>,
+    #[serde(with = "as_pairs")]
+    unsent: Unsent,
     awaited: BTreeMap<CallId, Sent>,
     /// Submissions that have timed out, and may still take effect.
     late: BTreeMap<CallId, Sent>,
     withdrawals: Vec<CallId>,
+}
+
+/// For `#[serde(with)]`, since JSON has no key of two parts.
+mod as_pairs {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(unsent: &Unsent, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(unsent)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Unsent, D::Error> {
+        Vec::deserialize(input).map(Unsent::from_iter)
+    }
 }
 
 impl Calls {

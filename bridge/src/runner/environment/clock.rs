@@ -1,5 +1,7 @@
 //! The runner's time. It moves only when a turn says so.
 
+use serde::{Deserialize, Serialize};
+
 use crate::runner::Now;
 use crate::time::{BootMs, WallMs};
 
@@ -8,7 +10,7 @@ const EARLIEST_TIME: WallMs = WallMs(1_767_225_600_000);
 /// How far a command's stamp may be ahead of the cloud's clock.
 const STAMP_LEAD_MS: u64 = 60_000;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Clock {
     pub now: BootMs,
     pub wall: WallMs,

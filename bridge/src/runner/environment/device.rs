@@ -1,5 +1,7 @@
 //! The connection to DeviceAgent, and what DeviceAgent has said of itself and of the robot.
 
+use serde::{Deserialize, Serialize};
+
 use super::calls::{Calls, Priority, Purpose};
 use super::listener::ListenerWatch;
 use super::unclaimed::UnclaimedTasks;
@@ -13,6 +15,7 @@ const CURRENT_MS: u64 = 50;
 /// How old the last list may be as work begins.
 const BASELINE_MS: u64 = 60_000;
 
+#[derive(Serialize, Deserialize)]
 pub struct Device {
     pub calls: Calls,
     pub listener: ListenerWatch,
@@ -27,6 +30,7 @@ pub struct Device {
     has_given_context: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 enum Connection {
     /// No attempt to connect has ended yet.
     Untried,
@@ -34,6 +38,7 @@ enum Connection {
     Open(Session),
 }
 
+#[derive(Serialize, Deserialize)]
 struct Session {
     opened_at: BootMs,
     has_info: bool,
@@ -50,7 +55,7 @@ struct Session {
 }
 
 /// How the context comes. It is at least as new as the answers to the calls before `before`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum ContextFeed {
     NoneYet,
     Polled { before: CallId },

@@ -1,6 +1,8 @@
 //! Whether DeviceAgent's events still reach the bridge. Binder drops a listener whose buffer was
 //! once full, and calls go on working, so only a poll can show it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::BootMs;
 
 /// A poll's answer may overtake the event that tells the same, by this much at most.
@@ -11,7 +13,7 @@ const TRUSTED_MS: u64 = 1_000;
 const BETWEEN_REGISTRATIONS_MS: u64 = 5_000;
 
 /// For one connection.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ListenerWatch {
     state: State,
     heard_at: Option<BootMs>,
@@ -20,7 +22,7 @@ pub struct ListenerWatch {
     pub tells_of_starts: bool,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 enum State {
     #[default]
     Working,

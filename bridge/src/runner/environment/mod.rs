@@ -9,6 +9,8 @@ mod writes;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use calls::{Priority, Purpose};
 pub use clock::Clock;
 pub use device::Device;
@@ -16,20 +18,38 @@ pub use unclaimed::UnclaimedTask;
 pub use writes::{Urgency, WriteBuffer};
 
 use super::Config;
-use crate::admission::Abilities;
+use crate::admission::{Abilities, Rights};
 use crate::catalog::Catalog;
 use crate::context::Room;
+use crate::contract::Restrictions;
 
+#[derive(Serialize, Deserialize)]
 pub struct Environment {
     pub config: Config,
+    pub configuration: Configuration,
+    /// With the configuration's vocabulary.
+    #[serde(skip, default = "Catalog::builtin")]
     pub catalog: Arc<Catalog>,
+    #[serde(skip, default = "Catalog::builtin")]
+    pub provisioned_catalog: Arc<Catalog>,
     pub clock: Clock,
     pub lifecycle: Lifecycle,
     pub device: Device,
     pub writes: WriteBuffer,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What the cloud's last `configure` said.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Configuration {
+    pub version: u64,
+    /// The version that is on the disk, which is the one that `hello` gives.
+    pub stored_version: u64,
+    #[serde(skip)]
+    pub vocabulary: String,
+    pub restrictions: Restrictions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Lifecycle {
     Running,
     /// Nothing new may start.
@@ -38,7 +58,17 @@ pub enum Lifecycle {
 
 impl Environment {
     pub fn abilities(&self) -> Abilities<'_> {
-        Abilities { mode: self.config.mode, methods: self.device.info().methods.as_deref() }
+        Abilities { rights: self.rights(), methods: self.device.info().methods.as_deref() }
+    }
+
+    pub fn rights(&self) -> Rights<'_> {
+        let Config { mode, disabled, .. } = &self.config;
+        Rights { mode: *mode, disabled, restrictions: Some(&self.configuration.restrictions) }
+    }
+
+    pub fn requires_speaker_policy(&self) -> bool {
+        self.config.require_speaker_policy
+            || self.configuration.restrictions.require_speaker_policy == Some(true)
     }
 
     /// The map's rooms, if it is known.

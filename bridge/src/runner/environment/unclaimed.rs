@@ -1,15 +1,18 @@
 //! Unfinished tasks that bear no id of the bridge's. If DeviceAgent echoes none, any of them may be
 //! a task that the bridge has lost track of.
 
+use serde::{Deserialize, Serialize};
+
 use crate::contract::TaskIds;
 use crate::time::BootMs;
 
 /// Far more than one robot runs at once.
 const KEPT: usize = 256;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct UnclaimedTasks(Vec<UnclaimedTask>);
 
+#[derive(Serialize, Deserialize)]
 pub struct UnclaimedTask {
     pub task_id: String,
     pub method: Option<String>,

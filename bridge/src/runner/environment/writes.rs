@@ -3,9 +3,11 @@
 use std::mem;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::contract::{ReasonCode, Rejection};
 use crate::runner::model::CommitId;
-use crate::store::{Batch, Changes, Key, Storage, StoreError};
+use crate::store::{Batch, Changes, Key, Storage, StoreError, changes_as_text};
 use crate::time::BootMs;
 
 /// Lets a task's start share a commit with its end, if that follows at once.
@@ -23,14 +25,15 @@ pub enum Urgency {
     Lazy,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct WriteBuffer {
+    #[serde(with = "changes_as_text")]
     unwritten: Changes,
     needs_sync: bool,
     /// The commit that stores the latest stop.
     stop_commit: Option<CommitId>,
     due_at: Option<BootMs>,
-    in_flight: Option<Changes>,
+    in_flight: Option<Batch>,
     last_issued: CommitId,
     last_durable: CommitId,
     /// How many commits in a row have failed, and why the last one did.
@@ -69,7 +72,7 @@ impl WriteBuffer {
     }
 
     fn buffered(&self, key: &[u8]) -> Option<&Option<Arc<[u8]>>> {
-        self.unwritten.get(key).or_else(|| self.in_flight.as_ref()?.get(key))
+        self.unwritten.get(key).or_else(|| self.in_flight.as_ref()?.changes.get(key))
     }
 
     pub fn note_damage(&mut self, error: &StoreError) {
@@ -146,16 +149,16 @@ impl WriteBuffer {
 
     pub fn begin_commit(&mut self) -> Batch {
         let changes = mem::take(&mut self.unwritten);
-        self.in_flight = Some(changes.clone());
         self.last_issued = self.next_commit();
         self.due_at = None;
         let holds_stop = self.stop_commit.is_some_and(|commit| !self.is_durable(commit));
-        Batch { changes, sync: mem::take(&mut self.needs_sync), holds_stop }
+        let batch = Batch { changes, sync: mem::take(&mut self.needs_sync), holds_stop };
+        self.in_flight.insert(batch).clone()
     }
 
     /// A batch that failed is written again with the next one.
     pub fn end_commit(&mut self, outcome: Result<(), StoreError>, now: BootMs) {
-        let written = self.in_flight.take().unwrap_or_default();
+        let written = self.in_flight.take().unwrap_or_default().changes;
         let Err(error) = outcome else {
             self.last_durable = self.last_issued;
             self.failure = None;

@@ -1,13 +1,15 @@
 //! What a command does to the workflows, as data. It is decided first and applied later, and it is
 //! never undone.
 
+use serde::{Deserialize, Serialize};
+
 use super::{BodyCommand, EarlyPause, Reason, Step, StepId, WorkflowKey};
 use crate::admission::Speaker;
 use crate::catalog::Capability;
 use crate::json_text::JsonText;
 use crate::time::{BootMs, WallMs};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     /// Changes one workflow. New steps and a cancel make it, if it does not exist.
     Edit(WorkflowName, Edit),
@@ -34,7 +36,7 @@ pub enum Change {
 }
 
 /// The activities that a stop concerns.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Halt {
     pub ended: Vec<String>,
     /// It only halts their motion.
@@ -56,13 +58,13 @@ impl Halt {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkflowName {
     pub id: String,
     pub key: WorkflowKey,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Edit {
     Add(Box<Addition>),
     /// The stopping half of a replan: these steps leave the plan, and all before `first_new` stop.
@@ -89,10 +91,12 @@ pub enum Edit {
         note: CommandNote,
     },
     NoteCommand(CommandNote),
+    /// The `traceparent` of the workflow's events from now on.
+    Trace(String),
 }
 
 /// Steps and results that join a workflow.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Addition {
     pub kind: AdditionKind,
     pub at: BootMs,
@@ -105,7 +109,7 @@ pub struct Addition {
     pub issued_at: Option<WallMs>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum AdditionKind {
     Stops,
     Steps,
@@ -115,7 +119,7 @@ pub enum AdditionKind {
 }
 
 /// What is remembered of a control command.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CommandNote {
     pub kind: CommandKind,
     /// Absent for a command with neither an id nor a time.
@@ -124,7 +128,7 @@ pub struct CommandNote {
 }
 
 /// Stored digests include these numbers, so they never change.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CommandKind {
     Cancel = 0,
     Pause = 1,

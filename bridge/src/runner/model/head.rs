@@ -1,5 +1,7 @@
 //! What a workflow has besides its steps. `docs/architecture.md` has the diagram of its states.
 
+use serde::{Deserialize, Serialize};
+
 use super::phase::PhaseName;
 use super::{CommandKind, CommandNote, Reason, WorkflowKey};
 use crate::time::{BootMs, WallMs};
@@ -7,7 +9,7 @@ use crate::time::{BootMs, WallMs};
 const REMEMBERED_COMMANDS: usize = 32;
 const REMEMBERED_PLANS: usize = 8;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     /// The cloud's id.
     pub id: String,
@@ -21,9 +23,11 @@ pub struct Head {
     /// The latest ones, oldest first. Each step has its own.
     pub plan_ids: Vec<String>,
     pub commands: CommandLog,
+    /// That of the latest command that had one.
+    pub traceparent: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkflowPhase {
     Open(Open),
     /// It stops what runs, then compensates if asked, then closes.
@@ -32,7 +36,7 @@ pub enum WorkflowPhase {
 }
 
 /// A pause and a hold are independent: a paused workflow may have a failed step.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Open {
     pub paused_at: Option<BootMs>,
     pub hold: Hold,
@@ -46,7 +50,7 @@ pub struct Open {
 }
 
 /// Whether the workflow waits for the cloud's decision.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Hold {
     #[default]
     None,
@@ -56,7 +60,7 @@ pub enum Hold {
     Whole { reason: Reason, since: BootMs },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub outcome: Outcome,
     pub reason: Reason,
@@ -64,7 +68,7 @@ pub struct Ending {
     pub since: BootMs,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Completed,
     Failed,
@@ -72,7 +76,7 @@ pub enum Outcome {
 }
 
 /// What tells a new command from a repeat, or from one that a newer command overtook.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CommandLog {
     /// Of the latest control commands, oldest first.
     pub digests: Vec<u64>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::contract::limits;
 
 /// A step's place in its workflow. It never changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StepId(pub usize);
 
 /// Names a call to DeviceAgent. The ids only grow, so they also order what the bridge asked and
@@ -19,15 +19,15 @@ pub struct CallId(
 );
 
 /// Commits count from 1 in each run of the bridge.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CommitId(pub u64);
 
 /// Names a workflow in the store and in request ids. Unlike the cloud's id, it is never used again.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct WorkflowKey(pub String);
 
 /// Names one submission. It carries its owner, so the bridge knows its tasks even without a store.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RequestId(pub String);
 
 /// How to treat a task of ours that no step wants.

@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{CallId, Helper, Intent, Reason, Task};
 use crate::contract::StepState;
 use crate::time::BootMs;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum StepPhase {
     Waiting(Wait),
     /// Its turn has come, and it needs a fresh context or a helper first.
@@ -38,7 +40,7 @@ pub enum StepPhase {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Wait {
     Dependencies,
     Delay,
@@ -46,7 +48,7 @@ pub enum Wait {
     Resume,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preparation {
     /// A context that answers this call or a later one is fresh enough.
     pub context_from: Option<CallId>,
@@ -54,7 +56,7 @@ pub struct Preparation {
 }
 
 /// A step's own task.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub task: Task,
     pub status: RunStatus,
@@ -66,7 +68,7 @@ pub struct Run {
     pub expected_stop: Option<ExpectedStop>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ExpectedStop {
     /// A step says that the activity is to end now.
     ByStep,
@@ -74,7 +76,7 @@ pub enum ExpectedStop {
     CutShort,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RunStatus {
     /// Nothing is known of its state.
     Submitted,
@@ -90,7 +92,7 @@ pub enum RunStatus {
 }
 
 /// A stop under way.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stop {
     pub since: BootMs,
     /// Absent if the step has no task, or only an activity is left to stop.
@@ -99,7 +101,7 @@ pub struct Stop {
     pub helpers: Vec<Helper>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum AfterStop {
     Cancel(Reason),
     Fail(Reason),
@@ -107,7 +109,7 @@ pub enum AfterStop {
     Pause,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum StepOutcome {
     Completed,
     Skipped(Reason),
@@ -116,7 +118,7 @@ pub enum StepOutcome {
 }
 
 /// What the bridge still has to do about a step that has ended.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Remains {
     Nothing,
     Stopping(Stop),
@@ -125,7 +127,7 @@ pub enum Remains {
 }
 
 /// Whether the bridge has paused the step's activity.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Suspension {
     #[default]
     None,

@@ -1,12 +1,13 @@
 //! Why a step or a workflow did not go on.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::contract::{Fields, ReasonCode};
 
 macro_rules! reasons {
     ($($variant:ident = $code:ident),+ $(,)?) => {
-        #[derive(Clone, Debug, PartialEq)]
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum Reason {
             $($variant,)+
             /// A code that the bridge only passes on, such as DeviceAgent's. It decides nothing,

@@ -3,16 +3,18 @@
 use std::slice;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    CallId, ContactState, Helper, HelperPhase, Preparation, Remains, Role, Run, RunStatus,
+    CallId, ContactState, Helper, HelperPhase, Preparation, Reason, Remains, Role, Run, RunStatus,
     StepOutcome, StepPhase, Stop, Suspension, Task, TaskSlot, Wait,
 };
 use crate::admission::{Speaker, StepSpec};
-use crate::contract::StepState;
+use crate::contract::{StepState, StepStatus};
 use crate::json_text::JsonText;
 use crate::time::BootMs;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     pub spec: Arc<StepSpec>,
     pub speaker: Speaker,
@@ -29,7 +31,7 @@ pub struct Step {
 }
 
 /// What has happened to a step, in whichever phase it is now.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepHistory {
     pub admitted_at: BootMs,
     /// When its state, as the cloud sees it, last changed.
@@ -49,7 +51,7 @@ pub struct StepHistory {
     pub resends: u8,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LeftRunning {
     pub activity: String,
     /// It began before this call was made. Absent after a restart.
@@ -87,6 +89,24 @@ impl Step {
             StepPhase::Preparing(_) | StepPhase::Intended { .. } | StepPhase::Stopping { .. } => {
                 self.wait_when_due().state()
             }
+        }
+    }
+
+    pub fn status(&self) -> StepStatus {
+        StepStatus { cloud_step_id: self.spec.id.clone(), state: self.state(), reason_code: None }
+    }
+
+    /// Why it is blocked, or did not complete.
+    pub fn reason(&self) -> Option<&Reason> {
+        match &self.phase {
+            StepPhase::Blocked { reason, .. } => Some(reason),
+            StepPhase::Done { outcome, .. } => outcome.reason(),
+            StepPhase::OnDevice(run) => match &run.status {
+                RunStatus::Blocked(reason) => Some(reason),
+                RunStatus::Unaccounted => Some(&Reason::OutcomeUnknown),
+                _ => None,
+            },
+            _ => None,
         }
     }
 

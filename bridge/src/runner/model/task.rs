@@ -1,5 +1,6 @@
 //! One submission to DeviceAgent, and how well the bridge knows what became of it.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{CallId, CommitId, Reason, RequestId};
@@ -7,7 +8,7 @@ use crate::contract::{Evidence, TaskIds};
 use crate::time::BootMs;
 
 /// A submission that has not been sent. After a crash, nobody can say that it was not.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     pub request_id: RequestId,
     /// The DeviceAgent that it is meant for.
@@ -17,7 +18,7 @@ pub struct Intent {
     pub commit: CommitId,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub request_id: RequestId,
     pub task_id: Option<String>,
@@ -28,7 +29,7 @@ pub struct Task {
 }
 
 /// What the bridge has asked and heard of a task. A change here is no reason to write to the disk.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Contact {
     pub state: ContactState,
     pub heard_at: BootMs,
@@ -39,7 +40,7 @@ pub struct Contact {
     pub fresh_from: CallId,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum ContactState {
     /// Sent, and not yet answered.
     Calling,
@@ -54,7 +55,7 @@ pub enum ContactState {
     Missing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Poll {
     Idle,
     Wanted,
@@ -130,14 +131,14 @@ pub enum TaskSlot {
 }
 
 /// A task that the bridge adds to a step. It sends no events upstream.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Helper {
     pub role: Role,
     pub capability: String,
     pub phase: HelperPhase,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     /// The read that must say yes first.
     Check,
@@ -149,7 +150,7 @@ pub enum Role {
     Stop,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum HelperPhase {
     Intended(Intent),
     Sent(Task),

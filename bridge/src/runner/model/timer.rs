@@ -1,8 +1,10 @@
 //! Everything that the runner waits a time for, by name.
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::BootMs;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Timer {
     /// A step's `delayMs` is over.
     Delay,
@@ -38,7 +40,7 @@ pub enum Timer {
 
 /// The earliest of the timers that were set. Each look at a workflow sets them anew from its
 /// facts, so the later ones need not be kept, and none is ever stored or cancelled.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timers(Option<(Timer, BootMs)>);
 
 impl Timers {

@@ -6,6 +6,8 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Index;
 
+use serde::{Deserialize, Serialize};
+
 use super::body::BodyUse;
 use super::{
     CallId, Contact, Head, Helper, Hold, News, Open, Step, StepId, StepPhase, TaskSlot, Timer,
@@ -16,7 +18,7 @@ use crate::contract::StepState;
 use crate::json_text::JsonText;
 use crate::time::BootMs;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workflow {
     head: Head,
     phase: WorkflowPhase,
@@ -30,14 +32,18 @@ pub struct Workflow {
     attention: Attention,
     timers: Timers,
     unsaved: Unsaved,
+    /// Empty between turns.
+    #[serde(skip)]
     news: Vec<News>,
     /// Both are derived from the steps, and forgotten at each change.
+    #[serde(skip)]
     body: OnceCell<BodyUse>,
+    #[serde(skip)]
     has_holding_step: OnceCell<bool>,
 }
 
 /// When the workflow must next be reconciled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Attention {
     OnTimer,
     /// It also waits for the disk, the context, DeviceAgent or another workflow.
@@ -48,7 +54,7 @@ pub enum Attention {
 }
 
 /// What the store lacks.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Unsaved {
     pub head: bool,
     pub specs: BTreeSet<StepId>,

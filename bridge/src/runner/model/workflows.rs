@@ -1,12 +1,14 @@
 //! All that commands can change.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Attention, Workflow, WorkflowKey};
 use crate::contract::limits;
 use crate::time::{BootMs, WallMs};
 
 const EARLY_PAUSES: usize = 32;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Workflows {
     /// The unfinished workflows, and finished ones that left something on the robot.
     pub live: Vec<Workflow>,
@@ -18,14 +20,14 @@ pub struct Workflows {
 }
 
 /// A pause that came before its workflow. The plan that it overtook must not set off after it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EarlyPause {
     pub workflow_id: String,
     pub issued_at: WallMs,
 }
 
 /// The newest command to move or to stop.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BodyCommand {
     pub issued_at: WallMs,
     pub came_at: BootMs,

@@ -1,5 +1,7 @@
 //! Finished workflows. Each is read only when its id comes again.
 
+use serde::{Deserialize, Serialize};
+
 use super::capabilities::Source;
 use super::records::{FinishedCounts, FinishedRecord, HeadRecord, WorkflowRecord};
 use super::{decode, encode, numbered_key, workflows};
@@ -15,7 +17,7 @@ const AGE: u8 = b'a';
 /// Forgetting is spread over later workflows, so that none waits for much of it.
 const FORGET_AT_ONCE: u64 = 16;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Archive(pub FinishedCounts);
 
 pub struct Remembered {

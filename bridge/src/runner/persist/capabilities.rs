@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::records::{CapabilityRecord, OpRecord};
@@ -16,13 +17,18 @@ use crate::store::{Storage, StoreError};
 
 const CAPABILITY: u8 = b'c';
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Capabilities {
-    by_version: BTreeMap<u64, Arc<Capability>>,
+    by_version: BTreeMap<u64, Stored>,
     /// The versions of the capabilities that steps in memory have, to save working them out again.
+    #[serde(skip)]
     in_use: Vec<(Arc<Capability>, u64)>,
+    #[serde(skip)]
     unsaved: Vec<(u64, CapabilityRecord)>,
 }
+
+#[derive(Serialize, Deserialize)]
+struct Stored(#[serde(with = "crate::catalog::shared")] Arc<Capability>);
 
 /// Where a stored step's capability is found.
 #[derive(Clone, Copy)]
@@ -38,7 +44,7 @@ impl Capabilities {
             let CapabilityRecord { name, device_method, entry } = decode(&bytes)?;
             let entry: Capability = decode(&encode(&entry))?;
             let capability = Capability { name, device_method, ..entry };
-            loaded.by_version.insert(key_number(&key), Arc::new(capability));
+            loaded.by_version.insert(key_number(&key), Stored(Arc::new(capability)));
         }
         Ok(loaded)
     }
@@ -56,7 +62,7 @@ impl Capabilities {
         }
         let record = to_record(capability);
         let version = digest(&json!(record));
-        if self.by_version.insert(version, Arc::clone(capability)).is_none() {
+        if self.by_version.insert(version, Stored(Arc::clone(capability))).is_none() {
             self.unsaved.push((version, record));
         }
         self.in_use.retain(|(_, used)| *used != version);
@@ -85,7 +91,7 @@ fn to_record(capability: &Capability) -> CapabilityRecord {
 impl Source<'_> {
     pub fn find(self, op: &OpRecord) -> Result<Arc<Capability>, StoreError> {
         if let Some(version) = op.version {
-            let stored = self.stored.by_version.get(&version).cloned();
+            let stored = self.stored.by_version.get(&version).map(|it| Arc::clone(&it.0));
             return stored.ok_or_else(|| damaged("a step's capability is not stored"));
         }
         // Format 1 stored only the name. If today's catalog lacks it, a task that runs is followed

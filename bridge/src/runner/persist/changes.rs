@@ -95,6 +95,7 @@ fn edit_to_record(edit: &Edit, capabilities: &mut Capabilities) -> EditRecord {
             EditRecord::Cancel { reason: reason.code(), compensate: *compensate }
         }
         Edit::CloseId => EditRecord::CloseId,
+        Edit::Trace(traceparent) => EditRecord::Trace(traceparent.clone()),
         Edit::Pause { at, note } => EditRecord::Pause { at: at.0, note: note_to_record(note) },
         Edit::Resume { at } => EditRecord::Resume { at: at.0 },
         Edit::SetSpeaker { speaker, note } => EditRecord::SetSpeaker {
@@ -116,6 +117,7 @@ fn edit_from_record(record: EditRecord, source: Source<'_>) -> Result<Edit, Stor
             Edit::Cancel { reason: Reason::from_own_code(reason), compensate }
         }
         EditRecord::CloseId => Edit::CloseId,
+        EditRecord::Trace(traceparent) => Edit::Trace(traceparent),
         EditRecord::Pause { at, note } => {
             Edit::Pause { at: BootMs(at), note: note_from_record(note) }
         }

@@ -4,6 +4,7 @@
 mod archive;
 mod capabilities;
 mod changes;
+mod configuration;
 pub mod events;
 mod records;
 mod specs;
@@ -12,14 +13,15 @@ mod workflows;
 
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use self::archive::Archive;
 pub use self::archive::Remembered;
 use self::capabilities::Capabilities;
+pub use self::configuration::save_configuration;
 use self::records::{LocationRecord, MetaRecord, SignalsRecord};
-use super::environment::{Environment, Urgency, WriteBuffer};
+use super::environment::{Configuration, Environment, Urgency, WriteBuffer};
 use super::model::{BodyCommand, Change, EarlyPause, Step, Workflow, Workflows};
 use super::updates::{ButtonReading, Heard};
 use super::uplink::OutboxCounts;
@@ -33,12 +35,12 @@ const STOP_TASKS: &[u8] = b"s";
 const OUTBOX: u8 = b'o';
 
 /// What saving needs to know of the store.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Records {
     pub boot_id: String,
     archive: Archive,
     capabilities: Capabilities,
-    /// Keys of an earlier format, which the next commit deletes.
+    /// Keys of an earlier format or provisioning, which the next commit deletes.
     obsolete: Vec<Key>,
 }
 
@@ -50,6 +52,8 @@ pub struct Saved {
     /// The last commit stored these, and they have yet to be applied to `workflows`.
     pub changes: Vec<Change>,
     pub shared: Shared,
+    /// With the catalog that it gives.
+    pub configuration: Option<(Configuration, Arc<Catalog>)>,
 }
 
 /// What belongs to no single workflow. It is written with every commit.
@@ -63,12 +67,17 @@ pub struct Shared {
     pub state_lost: bool,
 }
 
-pub fn load(storage: &dyn Storage, catalog: &Catalog) -> Result<Saved, StoreError> {
+pub fn load(
+    storage: &dyn Storage,
+    provisioning: u64,
+    catalog: &Arc<Catalog>,
+) -> Result<Saved, StoreError> {
     let meta: MetaRecord =
         storage.get(META)?.map(|bytes| decode(&bytes)).transpose()?.unwrap_or_default();
     let capabilities = Capabilities::load(storage)?;
     let source = capabilities.source(catalog);
     let mut obsolete = Vec::new();
+    let configuration = configuration::load(storage, provisioning, catalog, &mut obsolete)?;
     let live = workflows::load_live(storage, source, &mut obsolete)?;
     // Format 1 does not say when it read the button, so a press since then cannot be dated.
     let read_at = meta.button_read_at.or(meta.last_user_stop.map(|_| (meta.written_at, 0)));
@@ -86,6 +95,7 @@ pub fn load(storage: &dyn Storage, catalog: &Catalog) -> Result<Saved, StoreErro
         came_at: BootMs(came_at),
     });
     Ok(Saved {
+        configuration,
         workflows: Workflows {
             live,
             body_command,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::contract::{
-    Comparison, Fields, ReasonCode, StepState, TaskState, WaitPolicy, is_default,
+    Comparison, Fields, Mode, ReasonCode, StepState, TaskState, WaitPolicy, is_default,
 };
 use crate::json_text::JsonText;
 
@@ -108,6 +108,9 @@ pub struct HeadRecord {
     pub experience_id: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub plan_ids: Vec<String>,
+    /// New in format 2.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused_at: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -406,6 +409,7 @@ pub enum EditRecord {
     Resume { at: u64 },
     SetSpeaker { speaker: SpeakerRecord, note: NoteRecord },
     NoteCommand(NoteRecord),
+    Trace(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -443,4 +447,16 @@ pub enum CommandKindRecord {
     Pause,
     Resume,
     SpeakerUpdate,
+}
+
+/// New in format 2.
+#[derive(Serialize, Deserialize)]
+pub struct ConfigurationRecord {
+    /// A digest of the provisioning that it was sent to.
+    pub provisioning: u64,
+    pub version: u64,
+    pub vocabulary: String,
+    pub mode: Option<Mode>,
+    pub disabled: Vec<String>,
+    pub require_speaker_policy: Option<bool>,
 }

@@ -244,7 +244,7 @@ fn no_task_of_format_1_that_has_a_side_effect_is_submitted_again() {
             }
         }
         // What it wrote in the new format opens too.
-        let saved = load(&rig.storage, &Catalog::builtin()).unwrap();
+        let saved = load(&rig.storage, 0, &Catalog::builtin()).unwrap();
         let places =
             |all: &Workflows| all.live.iter().map(|it| it.places().len()).collect::<Vec<_>>();
         assert_eq!(places(&saved.workflows), places(&rig.runner.workflows));

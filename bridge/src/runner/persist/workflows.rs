@@ -152,7 +152,7 @@ fn from_record(record: WorkflowRecord, source: Source<'_>) -> Result<Workflow, S
 }
 
 pub fn head_to_record(workflow: &Workflow) -> HeadRecord {
-    let Head { id, key, seq, last_event, owner, experience_id, plan_ids, commands } =
+    let Head { id, key, seq, last_event, owner, experience_id, plan_ids, commands, traceparent } =
         workflow.head().clone();
     let outcome = |outcome| match outcome {
         Outcome::Completed => OutcomeRecord::Completed,
@@ -179,6 +179,7 @@ pub fn head_to_record(workflow: &Workflow) -> HeadRecord {
         phase,
         owner,
         experience_id,
+        traceparent,
         plan_ids,
         paused_at: open.paused_at.map(|at| at.0),
         hold: open.hold.reason().map(Reason::code),
@@ -238,7 +239,9 @@ fn head_from_record(record: HeadRecord) -> (Head, WorkflowPhase) {
         newest_pause_or_resume: record.issued.pause_or_resume.map(WallMs),
         newest_speaker_update: record.issued.speaker.map(WallMs),
     };
-    let HeadRecord { id, key, seq, last_event, owner, experience_id, plan_ids, .. } = record;
+    let HeadRecord {
+        id, key, seq, last_event, owner, experience_id, plan_ids, traceparent, ..
+    } = record;
     (
         Head {
             id,
@@ -247,6 +250,7 @@ fn head_from_record(record: HeadRecord) -> (Head, WorkflowPhase) {
             last_event,
             owner,
             experience_id,
+            traceparent,
             plan_ids,
             commands,
         },

@@ -41,7 +41,7 @@ pub fn drive(
         }
         // What the bridge started, it may stop in any mode.
         (None | Some(HelperPhase::Intended(_)), _)
-            if role != Role::Stop && !env.config.mode.allows(&capability) =>
+            if role != Role::Stop && !env.rights().allow(&capability) =>
         {
             return HelperProgress::Failed(Reason::ModeRestricted);
         }

@@ -49,6 +49,8 @@ pub fn admitted(message: Value) -> Admitted {
 
 fn environment() -> Environment {
     let mut env = Environment {
+        configuration: Default::default(),
+        provisioned_catalog: Catalog::builtin(),
         config: Config::default(),
         catalog: Catalog::builtin(),
         clock: Clock::new(Now { boot_ms: 0, wall_ms: 0 }, 0),

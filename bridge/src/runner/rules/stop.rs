@@ -372,10 +372,10 @@ pub fn confirms_earlier_stop(completed: &Capability, step: &Step) -> bool {
         && step.spec.activities().any(|activity| completed.halts().any(|halted| halted == activity))
 }
 
-/// A scheduled task would start without the bridge, so it is taken back if the mode now forbids it.
+/// A scheduled task would start without the bridge, so it is taken back if the policy now forbids it.
 pub fn is_forbidden_before_its_start(step: &Step, env: &Environment) -> bool {
     step.awaits_its_time()
-        && step.spec.capabilities().any(|capability| !env.config.mode.allows(capability))
+        && step.spec.capabilities().any(|capability| !env.rights().allow(capability))
 }
 
 /// What brings a step's activity into line with whether its workflow is paused.

@@ -86,7 +86,7 @@ pub fn close(workflow: &mut Workflow, outcome: Outcome, reason: Option<Reason>) 
 }
 
 /// Each id once, as its latest step stands. Retired steps give way if there are too many.
-pub fn step_statuses(workflow: &Workflow) -> Vec<StepStatus> {
+pub fn listed_steps(workflow: &Workflow) -> impl Iterator<Item = &Step> {
     let mut seen = BTreeSet::new();
     let newest_first = workflow.steps().rev().map(|(_, step)| step);
     let mut listed: Vec<_> =
@@ -94,9 +94,11 @@ pub fn step_statuses(workflow: &Workflow) -> Vec<StepStatus> {
     if listed.len() > limits::STEPS {
         listed.retain(|step| step.is_in_plan());
     }
-    let status =
-        |step: &Step| StepStatus { cloud_step_id: step.spec.id.clone(), state: step.state() };
-    listed.into_iter().rev().map(status).collect()
+    listed.into_iter().rev()
+}
+
+pub fn step_statuses(workflow: &Workflow) -> Vec<StepStatus> {
+    listed_steps(workflow).map(Step::status).collect()
 }
 
 /// Applies what a stop means for this workflow.

@@ -1,6 +1,8 @@
 //! The robot's stop button. Between two steps there is no task for it to cancel, so a press is
 //! known by a change of `task_manager.last_user_stop_ms`.
 
+use serde::{Deserialize, Serialize};
+
 use crate::contract::milliseconds;
 use crate::runner::environment::{Clock, Environment, Urgency};
 use crate::runner::model::Change;
@@ -10,7 +12,7 @@ use crate::time::{BootMs, WallMs};
 const DRIFT_MS: u64 = 2_000;
 
 /// The last look at the button. It is stored, so that a press during a restart is seen too.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ButtonReading {
     /// Absent until the first press.
     pub last_press: Option<WallMs>,

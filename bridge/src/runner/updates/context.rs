@@ -1,5 +1,6 @@
 //! What a new planning context brings: a press of the stop button, signals, and activities' ends.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::button::{self, ButtonReading};
@@ -16,6 +17,7 @@ use crate::time::BootMs;
 const WHILE_MOVING_MS: u64 = 5_000;
 
 /// What earlier contexts said. It is stored, so that a restart takes nothing old for news.
+#[derive(Serialize, Deserialize)]
 pub struct ContextWatch {
     pub signals: SignalState,
     pub button: Option<ButtonReading>,

@@ -3,6 +3,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::locate::subject_of;
 use crate::catalog::Capability;
 use crate::contract::TaskState;
@@ -15,7 +17,7 @@ const REMEMBERED_TASKS: usize = 512;
 const EARLY_MESSAGES: usize = 256;
 
 /// For one connection.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Identities {
     /// Task ids with their request ids, newest last.
     accepted: VecDeque<(String, String)>,
@@ -23,6 +25,7 @@ pub struct Identities {
 }
 
 /// A message that came while submissions were unanswered, and so may be about one of them.
+#[derive(Serialize, Deserialize)]
 pub struct Early {
     pub message: TaskMessage,
     /// The call that asked for a list.

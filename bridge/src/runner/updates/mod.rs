@@ -13,6 +13,8 @@ mod unrecorded;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::button::ButtonReading;
 use self::context::ContextWatch;
 pub use self::context::context_poll_at;
@@ -31,6 +33,7 @@ use crate::context::SignalState;
 use crate::contract::{CallArgs, DropReason, TaskIds, TaskState};
 use crate::dialect::{DeviceMessage, Reply, Said, StatusAnswer, TaskMessage, TaskNews, TaskUpdate};
 
+#[derive(Serialize, Deserialize)]
 pub struct Listener {
     identities: Identities,
     orphan_tasks: OrphanTasks,

@@ -3,6 +3,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::admission::Mode;
 use crate::contract::{CallArgs, DropReason};
 use crate::dialect::TaskUpdate;
@@ -12,7 +14,7 @@ use crate::time::BootMs;
 
 const REMEMBERED_TASKS: usize = 512;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct OrphanTasks {
     /// Request ids whose tasks have ended. Late news of them is no reason to cancel.
     ended: VecDeque<String>,

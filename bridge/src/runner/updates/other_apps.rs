@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::catalog::Capability;
@@ -22,7 +23,7 @@ const REMEMBERED_STARTS: usize = 16;
 /// A digest of a task's ids and its method.
 pub type TaskDigest = u32;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct OtherApps {
     /// The stop tasks that have been seen, the bridge's own too, newest first.
     seen_stops: VecDeque<TaskDigest>,

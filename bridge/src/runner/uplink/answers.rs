@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::history::History;
@@ -10,8 +11,8 @@ use super::loops::LoopGuard;
 use super::report;
 use crate::catalog::Capability;
 use crate::contract::{
-    CONTRACT_VERSION, CallArgs, CapabilityOffer, CloudMessage, ContextReport, Hello, Receipt,
-    StatusReport, Upstream, json_len, limits,
+    CONTRACT_VERSION, CallArgs, CapabilityOffer, CloudMessage, ContextReport, Hello, Query,
+    Receipt, StatusReport, Upstream, WorkflowStatus, excerpt, json_len, limits,
 };
 use crate::runner::environment::{Environment, Purpose, Urgency};
 use crate::runner::model::{CallId, Workflows};
@@ -26,7 +27,7 @@ const QUEUE_BYTES: usize = 512 * 1024;
 const OPEN_QUERIES: usize = 256;
 const QUEUES_BYTES: usize = 16 * 1024;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Answers {
     link: Link,
     state_loss: StateLoss,
@@ -39,18 +40,37 @@ pub struct Answers {
     status_queries: Vec<Option<String>>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 enum Link {
     #[default]
     Down,
     /// `hello` waits for DeviceAgent, and for a context that answers `context_from` or later.
     Greeting { by: BootMs, context_from: CallId },
     /// `owed_context` is set if `hello` could not wait for its context.
-    Up { offered: Vec<CapabilityOffer>, owed_context: Option<CallId> },
+    Up { told: Profile, owed_context: Option<CallId> },
+}
+
+/// The part of a `hello` that is told again when it changes.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Profile {
+    offers: Vec<CapabilityOffer>,
+    config_version: u64,
+    agent_version: Option<String>,
+}
+
+impl Profile {
+    fn of(env: &Environment) -> Self {
+        let agent_version = env.device.info().version.as_deref();
+        Self {
+            offers: offers(env),
+            config_version: env.configuration.stored_version,
+            agent_version: agent_version.map(|version| excerpt(version, limits::ID_BYTES)),
+        }
+    }
 }
 
 /// A `hello` that a gateway's error may have cost is sent again, less often while errors go on.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct HelloAgain {
     at: Option<BootMs>,
     repeats: u32,
@@ -58,7 +78,7 @@ struct HelloAgain {
 }
 
 /// Whether this store replaced a damaged one. Every `hello` of this run says so.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 enum StateLoss {
     #[default]
     None,
@@ -204,27 +224,32 @@ impl Answers {
         }
     }
 
-    /// A DeviceAgent that came late, or was updated, may have other methods than were offered.
+    /// A DeviceAgent that came late, or was updated, may have other methods than were offered. So
+    /// may a new configuration.
     pub fn correct_hello(&mut self, all: &Workflows, env: &mut Environment) {
-        if let Link::Up { offered, owed_context } = &self.link
-            && *offered != offers(env)
+        if let Link::Up { told, owed_context } = &self.link
+            && *told != Profile::of(env)
         {
             self.send_hello(*owed_context, all, env);
         }
     }
 
     fn send_hello(&mut self, owed_context: Option<CallId>, all: &Workflows, env: &mut Environment) {
-        let offered = offers(env);
+        let told = Profile::of(env);
         // It is sent however full the queue is.
         self.push(&Upstream::Hello(Hello {
             device_id: env.config.device_id.clone(),
             contract_version: CONTRACT_VERSION.to_owned(),
             bridge_version: env!("CARGO_PKG_VERSION").to_owned(),
-            capabilities: offered.clone(),
+            capabilities: told.offers.clone(),
             workflows: all.listed().map(report::status).collect(),
             state_lost: self.state_loss != StateLoss::None,
+            config_version: told.config_version,
+            catalog_hash: env.catalog.hash(),
+            mode: env.rights().mode_in_force(),
+            agent_version: told.agent_version.clone(),
         }));
-        self.link = Link::Up { offered, owed_context };
+        self.link = Link::Up { told, owed_context };
         if self.has_untold_loss() {
             self.state_loss = StateLoss::Told;
             env.writes.want(Urgency::Lazy, env.clock.now);
@@ -246,18 +271,34 @@ impl Answers {
     ) {
         let queues = if json_len(&queues) <= QUEUES_BYTES { queues } else { Value::Null };
         for request_id in mem::take(&mut self.status_queries) {
-            let mut report = StatusReport {
-                request_id,
-                queues: queues.clone(),
-                workflows: all.listed().map(|it| report::status_with_deadline(it, env)).collect(),
-                left_running: all.ids_left_running(),
-                device_away: !env.device.is_connected(),
-                truncated: false,
-                dropped_events: history.drop_counts.clone(),
-            };
-            cut_to_fit(&mut report);
-            self.send(&Upstream::Status(report));
+            let listed = all.listed().map(|it| report::status_with_deadline(it, env)).collect();
+            let query = Query { request_id, cloud_workflow_id: None };
+            self.send_report(query, queues.clone(), listed, all, history, env);
         }
+    }
+
+    pub fn send_report(
+        &mut self,
+        query: Query,
+        queues: Value,
+        workflows: Vec<WorkflowStatus>,
+        all: &Workflows,
+        history: &History,
+        env: &Environment,
+    ) {
+        let mut report = StatusReport {
+            request_id: query.request_id,
+            cloud_workflow_id: query.cloud_workflow_id,
+            queues,
+            workflows,
+            left_running: all.ids_left_running(),
+            device_away: !env.device.is_connected(),
+            truncated: false,
+            dropped_events: history.drop_counts.clone(),
+            counters: history.tally.counters.clone(),
+        };
+        cut_to_fit(&mut report);
+        self.send(&Upstream::Status(Box::new(report)));
     }
 }
 
@@ -291,7 +332,7 @@ fn offers(env: &Environment) -> Vec<CapabilityOffer> {
     let is_offered = |capability: &&Capability| {
         has(&capability.name)
             && catalog.is_connected(capability)
-            && abilities.mode.allows(capability)
+            && abilities.rights.allow(capability)
     };
     catalog.capabilities().map(AsRef::as_ref).filter(is_offered).map(offer).collect()
 }

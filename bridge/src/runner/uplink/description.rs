@@ -1,12 +1,10 @@
 //! The robot as a planner should see it at the start of a turn.
 
-use crate::contract::{
-    ReasonCode, StepBrief, VoiceContext, WorkflowBrief, excerpt, json_len, limits,
-};
+use serde::{Deserialize, Serialize};
+
+use crate::contract::{StepBrief, VoiceContext, WorkflowBrief, excerpt, json_len, limits};
 use crate::runner::environment::Environment;
-use crate::runner::model::{
-    CallId, Reason, RunStatus, Step, StepOutcome, StepPhase, Workflow, Workflows, left_running,
-};
+use crate::runner::model::{CallId, Reason, Step, Workflow, Workflows, left_running};
 use crate::time::BootMs;
 
 /// Someone waits for an answer, so a slow DeviceAgent's last context has to do.
@@ -17,9 +15,10 @@ const PURPOSE_BYTES: usize = 96;
 /// The rest of a message is for the utterance and the session.
 const MOST_BYTES: usize = limits::MESSAGE_BYTES / 2;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Descriptions(Vec<Wanted>);
 
+#[derive(Serialize, Deserialize)]
 struct Wanted {
     ticket: u64,
     context_from: CallId,
@@ -70,27 +69,14 @@ fn brief(workflow: &Workflow) -> WorkflowBrief {
         capability: step.spec.capability().map(|capability| capability.name.clone()),
         purpose: step.spec.purpose.as_deref().map(|purpose| excerpt(purpose, PURPOSE_BYTES)),
     };
-    let of_a_step = || steps().filter(|step| step.holds_workflow()).find_map(cause_of_hold);
+    let of_a_step = || steps().filter(|step| step.holds_workflow()).find_map(Step::reason);
     let status = super::report::status(workflow);
     WorkflowBrief {
         cloud_workflow_id: status.cloud_workflow_id,
         state: status.state,
         workflow_owner_speaker_id: workflow.head().owner.clone(),
-        reason_code: workflow.hold_reason().map(Reason::code).or_else(of_a_step),
+        reason_code: workflow.hold_reason().or_else(of_a_step).map(Reason::code),
         left_running: left_running(workflow).cloned().collect(),
         steps: steps().filter(matters).take(STEPS).map(step_brief).collect(),
-    }
-}
-
-fn cause_of_hold(step: &Step) -> Option<ReasonCode> {
-    match &step.phase {
-        StepPhase::Blocked { reason, .. }
-        | StepPhase::Done { outcome: StepOutcome::Failed(reason), .. } => Some(reason.code()),
-        StepPhase::OnDevice(run) => match &run.status {
-            RunStatus::Blocked(reason) => Some(reason.code()),
-            RunStatus::Unaccounted => Some(ReasonCode::OUTCOME_UNKNOWN),
-            _ => None,
-        },
-        _ => None,
     }
 }

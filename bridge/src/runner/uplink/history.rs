@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::counters::Tally;
 use crate::contract::{
     DropReason, EventName, ReasonCode, TaskEvent, TaskIds, WorkflowStatus, excerpt,
 };
@@ -29,6 +30,8 @@ pub struct Overview {
 #[derive(Clone, Debug, Serialize)]
 #[allow(missing_docs)]
 pub struct RecentEvent {
+    /// Counts events, so that a reader can tell which it has seen.
+    pub number: u64,
     pub ts_ms: u64,
     pub event: EventName,
     pub cloud_workflow_id: String,
@@ -49,11 +52,14 @@ pub struct RecentDrop {
     pub reason: DropReason,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct History {
+    #[serde(skip)]
     pub events: VecDeque<RecentEvent>,
+    #[serde(skip)]
     pub drops: VecDeque<RecentDrop>,
     pub drop_counts: BTreeMap<DropReason, u64>,
+    pub tally: Tally,
 }
 
 fn keep_latest<T>(list: &mut VecDeque<T>, item: T, most: usize) {
@@ -65,7 +71,9 @@ fn keep_latest<T>(list: &mut VecDeque<T>, item: T, most: usize) {
 
 impl History {
     pub fn sent(&mut self, event: &TaskEvent) {
+        self.tally.note_event(event);
         let recent = RecentEvent {
+            number: self.events.back().map_or(1, |last| last.number + 1),
             ts_ms: event.ts_ms,
             event: event.name,
             cloud_workflow_id: event.cloud_workflow_id.clone(),

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::contract::{ReasonCode, Receipt, ReceiptStatus};
@@ -14,7 +15,7 @@ const MINUTE_MS: u64 = 60_000;
 const REMEMBERED_RECEIPTS: usize = 16;
 
 /// For one connection.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct LoopGuard {
     /// Digests of the latest receipts that changed nothing.
     recent: VecDeque<u64>,

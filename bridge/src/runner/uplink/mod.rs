@@ -1,17 +1,23 @@
 //! What goes to the cloud: answers, which are sent once, and events, which are stored.
 
 mod answers;
+mod counters;
 mod description;
 mod history;
 mod loops;
 mod outbox;
 mod report;
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use counters::Trouble;
 pub use description::describe;
 pub use history::{Overview, RecentDrop, RecentEvent};
 pub use outbox::OutboxCounts;
 
 use self::answers::Answers;
+use self::counters::Tally;
 use self::description::Descriptions;
 use self::history::History;
 use self::outbox::{Outbox, Weight};
@@ -20,22 +26,25 @@ use super::model::{News, Workflow, Workflows};
 use super::persist::events::Previous;
 use super::{Outgoing, Output};
 use crate::contract::{
-    DeviceSignal, DropReason, EventName, Evidence, Fields, Receipt, ReceiptStatus, Rejection,
-    Signal, TaskEvent, TaskIds, Upstream, WorkflowState,
+    DeviceSignal, DropReason, EventName, Evidence, Fields, Query, Receipt, ReceiptStatus,
+    Rejection, Signal, TaskEvent, TaskIds, Upstream, WorkflowState,
 };
 use crate::digest::digest;
 use crate::store::Storage;
 
+#[derive(Serialize, Deserialize)]
 pub struct Uplink {
     pub outbox: Outbox,
     pub answers: Answers,
     pub history: History,
     pub descriptions: Descriptions,
+    /// Empty between turns.
+    #[serde(skip)]
     local_receipts: Vec<Output>,
 }
 
 /// The way that a command came, which its receipt goes back.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Via {
     #[default]
     Link,
@@ -49,11 +58,12 @@ pub enum Via {
 }
 
 /// Where a command came from, and what its receipt says besides the verdict.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Origin {
     pub via: Via,
     pub request_id: Option<String>,
     pub workflow_id: Option<String>,
+    pub traceparent: Option<String>,
     pub ignored_fields: Vec<String>,
     /// A stop in it has taken effect.
     pub has_stopped: bool,
@@ -62,17 +72,18 @@ pub struct Origin {
 }
 
 impl Uplink {
-    pub fn new(nonce: u64, counts: OutboxCounts, state_lost: bool) -> Self {
+    pub fn new(nonce: u64, counts: OutboxCounts, state_lost: bool, env: &Environment) -> Self {
         Self {
             outbox: Outbox::new(nonce, counts),
             answers: Answers::new(state_lost),
-            history: History::default(),
+            history: History { tally: Tally::new(env.clock.wall.0), ..History::default() },
             descriptions: Descriptions::default(),
             local_receipts: Vec::new(),
         }
     }
 
     pub fn connect(&mut self, env: &mut Environment) {
+        self.history.tally.note_connection();
         self.answers.connect(env);
         self.outbox.end_sending(env.clock.now);
     }
@@ -125,6 +136,7 @@ impl Uplink {
     pub fn reject(&mut self, origin: Origin, rejection: &Rejection, env: &Environment) {
         let workflow = origin.workflow_id.as_deref().unwrap_or_default();
         log::info!("workflow {workflow:?}: rejected a command ({})", rejection.code);
+        self.history.tally.note_rejection(&rejection.code);
         let receipt = report::rejection(&origin, rejection, &env.catalog);
         self.send_receipt(origin, receipt, env);
     }
@@ -140,6 +152,25 @@ impl Uplink {
                 self.local_receipts.push(Output::ReplyReceipt { reply, place, receipt });
             }
         }
+    }
+
+    /// Answers a `get_status` that names a workflow. It does not wait for DeviceAgent's queues.
+    pub fn tell_of(
+        &mut self,
+        query: Query,
+        workflow: Option<&Workflow>,
+        all: &Workflows,
+        env: &Environment,
+    ) {
+        let listed = workflow.map(|workflow| report::status_in_detail(workflow, env));
+        self.answers.send_report(
+            query,
+            Value::Null,
+            listed.into_iter().collect(),
+            all,
+            &self.history,
+            env,
+        );
     }
 
     pub fn note_unreadable(&mut self, env: &Environment) {
@@ -161,6 +192,9 @@ impl Uplink {
                     }
                     News::Stopping => env.writes.want_for_stop(env.clock.now),
                     News::Step { step, is_about_stop } => {
+                        if let Some((capability, evidence)) = report::completion(workflow, &step) {
+                            self.history.tally.note_completion(&capability.name, evidence);
+                        }
                         let event = report::step_event(workflow, step, env);
                         let ends_session = event.name.ends_step()
                             && event.evidence == Some(Evidence::SessionEnded);
@@ -210,6 +244,7 @@ impl Uplink {
         event.ts_ms = wall_ms;
         event.event_fingerprint = self.outbox.next_fingerprint();
         event.cloud_workflow_id.clone_from(&head.id);
+        event.traceparent.clone_from(&head.traceparent);
         if event.cloud_step_id.is_none() {
             event.plan_id = head.plan_ids.last().cloned();
         }

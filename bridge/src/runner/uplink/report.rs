@@ -4,16 +4,19 @@ use serde_json::Value;
 
 use super::Origin;
 use crate::admission::StepSpec;
-use crate::catalog::Catalog;
+use crate::catalog::{Capability, Catalog};
 use crate::context::Room;
 use crate::contract::{
-    EventName, Receipt, ReceiptStatus, Rejection, TaskEvent, WorkflowState, WorkflowStatus,
+    EventName, Evidence, Receipt, ReceiptStatus, Rejection, StepStatus, TaskEvent, WorkflowState,
+    WorkflowStatus,
 };
 use crate::events::{Subject, explain};
 use crate::runner::environment::Environment;
-use crate::runner::model::{Cause, Closing, Outcome, Reason, StepEvent, StepNews, Workflow};
+use crate::runner::model::{
+    Cause, Closing, Outcome, Reason, Step, StepEvent, StepNews, Workflow, WorkflowPhase,
+};
 use crate::runner::rules::hold::{self, HoldTurn};
-use crate::runner::transitions::workflow::step_statuses;
+use crate::runner::transitions::workflow::{listed_steps, step_statuses};
 
 fn named(name: EventName) -> TaskEvent {
     TaskEvent { name, ..TaskEvent::default() }
@@ -73,6 +76,21 @@ pub fn step_event(workflow: &Workflow, news: StepNews, env: &Environment) -> Tas
     }
 }
 
+/// The capability that has completed, if that is the news, and what proves it.
+pub fn completion<'a>(
+    workflow: &'a Workflow,
+    news: &StepNews,
+) -> Option<(&'a Capability, Evidence)> {
+    let spec = &workflow[news.id].spec;
+    match news.event {
+        StepEvent::Completed { evidence, .. } => Some((spec.capability()?, evidence)),
+        StepEvent::NativeStepCompleted { place, evidence, .. } => {
+            Some((&spec.natives()[place].op.capability, evidence))
+        }
+        _ => None,
+    }
+}
+
 pub fn last_event(closing: Closing, env: &Environment) -> TaskEvent {
     let Closing { outcome, reason, has_all_stopped, steps } = closing;
     let name = match outcome {
@@ -125,6 +143,7 @@ pub fn receipt(origin: &Origin, status: ReceiptStatus) -> Box<Receipt> {
         stop_applied: status == ReceiptStatus::Rejected && origin.has_stopped,
         workflow_state: None,
         ignored_fields: origin.ignored_fields.clone(),
+        traceparent: origin.traceparent.clone(),
     })
 }
 
@@ -156,6 +175,20 @@ pub fn status_with_deadline(workflow: &Workflow, env: &Environment) -> WorkflowS
         _ => None,
     };
     WorkflowStatus { decision_in_ms, ..status_with_steps(workflow) }
+}
+
+/// For a query about this one workflow, which may have finished.
+pub fn status_in_detail(workflow: &Workflow, env: &Environment) -> WorkflowStatus {
+    let status = status_with_deadline(workflow, env);
+    let state = match workflow.phase() {
+        WorkflowPhase::Closed(Outcome::Completed) => WorkflowState::Completed,
+        WorkflowPhase::Closed(Outcome::Failed) => WorkflowState::Failed,
+        WorkflowPhase::Closed(Outcome::Cancelled) => WorkflowState::Cancelled,
+        WorkflowPhase::Open(_) | WorkflowPhase::Ending(_) => status.state,
+    };
+    let with_reason =
+        |step: &Step| StepStatus { reason_code: step.reason().map(Reason::code), ..step.status() };
+    WorkflowStatus { state, steps: listed_steps(workflow).map(with_reason).collect(), ..status }
 }
 
 pub fn status_with_steps(workflow: &Workflow) -> WorkflowStatus {

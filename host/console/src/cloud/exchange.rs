@@ -243,9 +243,10 @@ impl Exchange<'_> {
                     Some(Received { at_ms, value: turn.voice_context.device_context.clone() });
                 self.tasks.push(Task::Turn(turn.clone()));
             }
+            Upstream::Recording(_) => {}
             Upstream::Status(status) => {
                 let before = self.robot.occupied_by();
-                self.robot.status = Some(Received { at_ms, value: status.clone() });
+                self.robot.status = Some(Received { at_ms, value: *status.clone() });
                 if self.robot.occupied_by() != before {
                     self.keep_robot()?;
                 }

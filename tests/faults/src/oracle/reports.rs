@@ -217,7 +217,7 @@ impl Oracle {
         if name != EventName::WorkflowCompleted {
             self.promise(Promise::Closed { workflow });
         }
-        for StepStatus { cloud_step_id, state } in &event.steps {
+        for StepStatus { cloud_step_id, state, .. } in &event.steps {
             let Some(facts) = number_in(cloud_step_id).and_then(|it| self.steps.get(&it)) else {
                 continue;
             };

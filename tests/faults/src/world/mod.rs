@@ -15,7 +15,7 @@ use a1_sim::{Happening, Home, Simulator};
 use fastrand::Rng;
 
 use self::cloud::Cloud;
-use self::process::Process;
+use self::process::{Process, Recordings};
 use crate::command::{Ask, Command, Speaker, number_in};
 use crate::disk::Disk;
 use crate::generate::chance;
@@ -50,6 +50,19 @@ pub fn run(scenario: &Scenario, with_timeline: bool) -> Outcome {
         .unwrap_or_else(|_| Invariant::Settles.broken("a panic", String::new()));
     let timeline = world.timeline.unwrap_or_default();
     Outcome { violation: checked.err(), tally: world.oracle.tally, timeline }
+}
+
+/// Plays a scenario with a recorder of this size. Gives what each of the bridge's processes would
+/// have saved every so many turns, and at its end.
+pub fn record(scenario: &Scenario, buffer_bytes: usize, every_turns: u64) -> Vec<String> {
+    let mut world = World::new(scenario, false);
+    world.recordings = Some(Recordings { buffer_bytes, every_turns, turns: 0, saved: Vec::new() });
+    // Whether the invariants hold is for `run` to say.
+    let _ = world.play();
+    let last = world.process.take();
+    let mut recordings = world.recordings.expect("it was set above");
+    last.inspect(|process| recordings.save(process));
+    recordings.saved
 }
 
 /// Something on its way. The number is the connection, or the process, that it belongs to.
@@ -102,6 +115,7 @@ struct World<'a> {
     fuse: Option<(u32, bool, u64)>,
     oracle: Oracle,
     timeline: Option<Vec<String>>,
+    recordings: Option<Recordings>,
 }
 
 impl<'a> World<'a> {
@@ -133,6 +147,7 @@ impl<'a> World<'a> {
             fuse: None,
             oracle: Oracle::new(scenario),
             timeline: with_timeline.then(Vec::new),
+            recordings: None,
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use a1_bridge::DeviceMessage;
+use a1_bridge::recording::Recorder;
 use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::{Batch, StoreError};
 use a1_sim::Happening;
@@ -12,6 +13,7 @@ use crate::oracle::{Checked, Invariant, Violation};
 
 pub struct Process {
     pub runner: CloudIntentWorkflowRunner,
+    recorder: Option<Recorder>,
     inbox: VecDeque<Arrival>,
     commit: Option<Batch>,
     /// The connections that it believes to be open.
@@ -28,6 +30,22 @@ impl Process {
     /// On the boot clock.
     pub fn deadline(&self) -> Option<u64> {
         self.runner.deadline().filter(|_| self.asleep_until.is_none())
+    }
+}
+
+pub struct Recordings {
+    pub buffer_bytes: usize,
+    pub every_turns: u64,
+    pub turns: u64,
+    pub saved: Vec<String>,
+}
+
+impl Recordings {
+    pub fn save(&mut self, process: &Process) {
+        let Some(recorder) = &process.recorder else { return };
+        let mut file = Vec::new();
+        recorder.recording(&process.runner, None, 0).write_to(&mut file).expect("it is in memory");
+        self.saved.push(String::from_utf8(file).expect("a recording is text"));
     }
 }
 
@@ -71,6 +89,7 @@ impl World<'_> {
         })?;
         self.process = Some(Process {
             runner,
+            recorder: self.recordings.as_ref().map(|it| Recorder::with_size(it.buffer_bytes)),
             inbox: VecDeque::new(),
             commit: None,
             cloud_link: None,
@@ -222,9 +241,24 @@ impl World<'_> {
         Some(Input::Committed(outcome))
     }
 
+    fn give_turn(&mut self, process: &mut Process, inputs: Vec<Input>) -> Vec<Output> {
+        let (turn, storage) = (Turn::new(self.clocks(), inputs), &self.disk.visible);
+        let (Some(recorder), Some(recordings)) = (&mut process.recorder, &mut self.recordings)
+        else {
+            return process.runner.turn(turn, storage);
+        };
+        let outputs = recorder.turn(&mut process.runner, turn, storage);
+        recorder.tidy(&process.runner);
+        recordings.turns += 1;
+        if recordings.turns.is_multiple_of(recordings.every_turns) {
+            recordings.save(process);
+        }
+        outputs
+    }
+
     fn act(&mut self, process: &mut Process, inputs: Vec<Input>) -> Result<(), Cut> {
         self.point()?;
-        for output in process.runner.turn(Turn::new(self.clocks(), inputs), &self.disk.visible) {
+        for output in self.give_turn(process, inputs) {
             match output {
                 Output::Withdraw(id) => self.withdraw(id),
                 Output::Call(call) => {
@@ -257,6 +291,7 @@ impl World<'_> {
 
     fn crash(&mut self, process: Process, power_loss: bool, down_ms: u64) -> Checked {
         self.fault(if power_loss { "power cuts" } else { "crashes" });
+        self.recordings.iter_mut().for_each(|recordings| recordings.save(&process));
         if let Some(batch) = process.commit {
             if self.now >= self.disk_fails_until && self.rng.bool() {
                 self.fault("commits in flight written");

@@ -121,7 +121,7 @@ fn only_some_phases_can_start() {
 fn a_missing_task_is_sent_again_only_if_that_is_harmless() {
     let lost = |capability| one(capability).on_device("a", RunStatus::Submitted).missing("a");
     let unanswered = |instance: Option<&str>, idempotent| {
-        let info = DeviceInfo { instance_id: instance.map(Into::into), idempotent_submit: Some(idempotent), methods: None };
+        let info = DeviceInfo { instance_id: instance.map(Into::into), idempotent_submit: Some(idempotent), ..DeviceInfo::default() };
         lost("move").run("a", |run| run.task.task_id = None).robot(|env| env.device.set_info(info))
     };
     check(|case| may_send_again(case.step("a"), case.step("a").run().unwrap(), &case.env), [

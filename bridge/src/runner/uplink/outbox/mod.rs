@@ -7,6 +7,8 @@ mod window;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use self::sending::{Records, Sending};
 use self::suspects::Suspects;
 use crate::contract::limits;
@@ -24,7 +26,7 @@ const UNSTORED_EVENTS: usize = 4_096;
 const DECISIONS: usize = 2 * limits::WORKFLOWS;
 
 /// What is stored of the outbox besides its events.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OutboxCounts {
     pub next_position: u64,
     pub unacknowledged: u64,
@@ -33,7 +35,7 @@ pub struct OutboxCounts {
     pub decisions: Vec<(u64, u64)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Weight {
     Ordinary,
     /// It goes out even if it cannot be stored.
@@ -44,6 +46,7 @@ pub enum Weight {
     },
 }
 
+#[derive(Serialize, Deserialize)]
 struct Unstored {
     position: u64,
     commit: CommitId,
@@ -52,7 +55,7 @@ struct Unstored {
     text: Option<Arc<str>>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Outbox {
     nonce: u64,
     counts: OutboxCounts,

@@ -4,12 +4,14 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::suspects::Suspects;
 use super::window::Window;
 use crate::runner::environment::WriteBuffer;
 use crate::runner::persist::events::{self, Previous};
 use crate::runner::persist::{event_key, key_number};
-use crate::store::Storage;
+use crate::store::{Storage, Text};
 use crate::time::BootMs;
 
 const READ_AHEAD: usize = 32;
@@ -45,14 +47,14 @@ impl Records<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Sending {
     pub window: Window,
     /// An event waits for room in the window.
     pub wants_room: bool,
     /// Events before this position have been read.
     cursor: u64,
-    read: VecDeque<(u64, Arc<[u8]>)>,
+    read: VecDeque<(u64, Text)>,
     /// Those that go ahead of the backlog: still to send, and sent before the cursor came to them.
     ahead: BTreeSet<u64>,
     sent_ahead: BTreeSet<u64>,
@@ -171,7 +173,10 @@ impl Sending {
         // If the store cannot be read now, skipping would break the order.
         while self.read.is_empty() && self.cursor < records.stored_end {
             let (read, next) = records.scan(self.cursor, records.stored_end, READ_AHEAD)?;
-            (self.read, self.cursor) = (read.into(), next);
+            (self.read, self.cursor) = (
+                read.into_iter().map(|(position, record)| (position, Text(record))).collect(),
+                next,
+            );
         }
         let backlog = self.read.front().map(|(position, _)| (*position, Lane::Backlog));
         backlog.or(suspects.due().map(|position| (position, Lane::SetAside)))
@@ -186,7 +191,7 @@ impl Sending {
 
     fn take(&mut self, position: u64, lane: Lane, records: &mut Records<'_>) -> Option<Arc<[u8]>> {
         match lane {
-            Lane::Backlog => return self.read.pop_front().map(|(_, record)| record),
+            Lane::Backlog => return self.read.pop_front().map(|(_, record)| record.0),
             Lane::Ahead => {
                 self.ahead.remove(&position);
                 self.sent_ahead.insert(position);

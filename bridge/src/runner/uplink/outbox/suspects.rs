@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::BootMs;
 
 /// A connection that lasts this long after an event was not ended by it.
@@ -14,7 +16,7 @@ const LONGEST_WAIT_MS: u64 = 3_600_000;
 /// With more than this, it is the cloud that is broken.
 const SET_ASIDE: usize = 256;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Suspects {
     /// The positions that were in flight when the last connection broke.
     last_break: Vec<u64>,
@@ -24,6 +26,7 @@ pub struct Suspects {
     quiet_until: Option<BootMs>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct SetAside {
     breaks: u32,
     /// `None` once its next try is due.

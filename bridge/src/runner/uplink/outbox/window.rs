@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::time::BootMs;
 
 const FIRST_SIZE: usize = 4;
@@ -17,6 +19,7 @@ const SHORTEST_PAUSE_MS: u64 = 100;
 const LONGEST_PAUSE_MS: u64 = 30_000;
 
 /// For one connection.
+#[derive(Serialize, Deserialize)]
 pub struct Window {
     /// When each was sent, by position.
     in_flight: BTreeMap<u64, BootMs>,
@@ -33,7 +36,7 @@ pub struct Window {
     last_sent_at: BootMs,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Growth {
     /// By one for each ack, until the first sign of a limit.
     Quick,
@@ -42,6 +45,7 @@ enum Growth {
 }
 
 /// After an error frame, which does not say what it is about. The acks that follow show it.
+#[derive(Serialize, Deserialize)]
 struct Pause {
     until: BootMs,
     before: (usize, Growth),
