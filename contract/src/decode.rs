@@ -2,11 +2,10 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_path_to_error::Segment;
 
 use super::spelling::{self, Shape};
 use super::{
-    CloudMessage, Control, Fields, LooseObject, Query, ReasonCode, Rejection, edits,
+    CloudMessage, Control, Fields, LooseObject, Query, ReasonCode, Rejection, Segment, edits,
     is_traceparent, limits,
 };
 
@@ -39,7 +38,7 @@ pub fn decode_noting(text: &str, ignored_fields: &mut Vec<String>) -> Decoded {
             let said = error.get("message").and_then(Value::as_str).unwrap_or_default();
             return Decoded::GatewayError(super::excerpt(said, 200));
         }
-        Ok(message) => respell(message, ignored_fields).and_then(typed),
+        Ok(message) => respell(message, ignored_fields).and_then(dispatch),
         Err(rejection) => Err(rejection),
     };
     message.map_or_else(|rejection| unreadable(text, rejection), Decoded::Message)
@@ -155,7 +154,7 @@ fn normalise(value: &mut Value, depth: usize) -> Result<(), Rejection> {
 }
 
 /// Dispatches on `type` by hand, because serde's tagged enums lose the path of a bad field.
-fn typed(message: Value) -> Result<CloudMessage, Rejection> {
+fn dispatch(message: Value) -> Result<CloudMessage, Rejection> {
     let kind = match message.get("type") {
         Some(Value::String(kind)) => kind.as_str(),
         Some(_) => return Err(invalid("type: expected a string")),
@@ -199,10 +198,9 @@ fn typed(message: Value) -> Result<CloudMessage, Rejection> {
 }
 
 fn fields<T: DeserializeOwned>(message: &Value) -> Result<T, Rejection> {
-    serde_path_to_error::deserialize(message).map_err(|error| {
-        let path: Vec<_> = error.path().iter().collect();
-        let step = match path.as_slice() {
-            [Segment::Map { key }, Segment::Seq { index }, ..] => message[key][index].as_object(),
+    super::typed(message).map_err(|error| {
+        let step = match error.path.as_slice() {
+            [Segment::Key(key), Segment::Index(index), ..] => message[key][index].as_object(),
             _ => None,
         };
         let rejection = invalid(&error);

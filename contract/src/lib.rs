@@ -13,6 +13,7 @@ mod plan;
 mod reason;
 mod spelling;
 mod turn;
+mod typed;
 mod upstream;
 
 pub use command::{Ack, CloudMessage, Control, Query};
@@ -33,6 +34,7 @@ pub use plan::{
 pub use reason::{FailureReason, ReasonCode, Rejection};
 pub use spelling::{edits, fold_name, milliseconds};
 pub use turn::{Reply, SpeakerContext, SpokenTurn, StepBrief, VoiceContext, WorkflowBrief};
+pub use typed::{Mismatch, Segment, typed};
 pub use upstream::{
     CapabilityOffer, ContextReport, DeviceSignal, DropReason, EventName, Evidence, Hello, Receipt,
     ReceiptStatus, Signal, StatusReport, StepState, StepStatus, TaskEvent, Upstream, WorkflowState,

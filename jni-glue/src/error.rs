@@ -12,6 +12,8 @@ pub enum Error {
     Start(#[from] a1_bridge::StartError),
     #[error("cannot start the core's thread: {0}")]
     Thread(#[from] std::io::Error),
+    #[error(transparent)]
+    Recording(std::io::Error),
     #[error("the bridge is not running")]
     NotRunning,
     #[error("a check failed, or the probe stopped early\n{0}")]

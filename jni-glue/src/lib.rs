@@ -20,6 +20,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use a1_bridge::Handle;
+use a1_bridge::recording::saved_recordings;
 use jni::errors::ThrowRuntimeExAndDefault;
 use jni::objects::{JClass, JObjectArray, JString};
 use jni::strings::JNIString;
@@ -29,7 +31,7 @@ use jni::{Env, EnvUnowned, jni_mangle, jni_str};
 use crate::device::Session;
 use crate::error::Error;
 use crate::handles::Handles;
-use crate::running::Running;
+use crate::running::{Answer, Running};
 
 static CORES: Handles<Running> = Handles::new();
 static SESSIONS: Handles<Session> = Handles::new();
@@ -87,8 +89,9 @@ pub fn network_changed<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong) {
 pub fn status<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, ms: jint) -> JString<'l> {
     export(env, |env| {
         let core = CORES.get(core).ok_or(Error::NotRunning)?;
-        let status = core.ask(millis(ms), |handle| async move { handle.status().await })?;
-        json(env, &status)
+        let status =
+            core.ask(millis(ms), |handle| async move { handle.status().await.map(json) })?;
+        Ok(JString::from_str(env, status)?)
     })
 }
 
@@ -107,15 +110,38 @@ pub fn probe<'l>(
         let trial =
             nullable(env, &trial)?.map(|json| serde_json::from_value(json.parse()?)).transpose()?;
         let report = core.ask(millis(ms), |handle| async move {
-            match trial {
+            let report = match trial {
                 Some(trial) => handle.probe_actively(trial).await,
                 None => handle.probe().await,
-            }
+            }?;
+            let text = report.to_string();
+            Some(if report.is_compatible() { Ok(text) } else { Err(Error::ProbeFailed(text)) })
         })?;
-        if !report.is_compatible() {
-            return Err(Error::ProbeFailed(report.to_string()));
+        Ok(JString::from_str(env, report)?)
+    })
+}
+
+/// Gives the paths of the saved recordings, after saving a new one if `core` is running.
+#[jni_mangle("robot.a1.bridge.Native")]
+pub fn recordings<'l>(
+    env: EnvUnowned<'l>,
+    _: JClass<'l>,
+    core: jlong,
+    settings_file: JString<'l>,
+    state_root: JString<'l>,
+    ms: jint,
+) -> Strings<'l> {
+    export(env, |env| {
+        let settings = provisioning::load(&path(env, &settings_file)?, &path(env, &state_root)?)?;
+        let save = |handle: Handle| async move {
+            Some(handle.save_recording().await?.map(|saved| saved.name).map_err(Error::Recording))
+        };
+        // The earlier ones matter most when the disk is full or the core is stuck.
+        if let Some(Err(error)) = CORES.get(core).map(|core| core.ask(millis(ms), save)) {
+            log::warn!("cannot save a recording: {error}");
         }
-        Ok(JString::from_str(env, report.to_string())?)
+        let saved = saved_recordings(&settings.state_dir);
+        strings(env, Some(saved.iter().map(|it| it.path.to_string_lossy().into_owned()).collect()))
     })
 }
 
@@ -131,8 +157,9 @@ pub fn hand_over<'l>(
     export(env, |env| {
         let core = CORES.get(core).ok_or(Error::NotRunning)?;
         let text = message.try_to_string(env)?;
-        let receipt = core.ask(millis(ms), |handle| async move { handle.hand_over(text).await })?;
-        json(env, &receipt)
+        let receipt =
+            core.ask(millis(ms), |handle| async move { handle.hand_over(text).await.map(json) })?;
+        Ok(JString::from_str(env, receipt)?)
     })
 }
 
@@ -168,8 +195,9 @@ pub fn listen<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, listens: jboo
 pub fn voice_context<'l>(env: EnvUnowned<'l>, _: JClass<'l>, core: jlong, ms: jint) -> JString<'l> {
     export(env, |env| {
         let core = CORES.get(core).ok_or(Error::NotRunning)?;
-        let context = core.ask(millis(ms), |handle| async move { handle.voice_context().await })?;
-        json(env, &context)
+        let context =
+            core.ask(millis(ms), |handle| async move { handle.voice_context().await.map(json) })?;
+        Ok(JString::from_str(env, context)?)
     })
 }
 
@@ -288,8 +316,8 @@ fn millis(ms: jint) -> Duration {
     Duration::from_millis(ms.try_into().unwrap_or(0))
 }
 
-fn json<'l>(env: &mut Env<'l>, value: &impl serde::Serialize) -> Result<JString<'l>, Error> {
-    Ok(JString::from_str(env, serde_json::to_string(value)?)?)
+fn json(value: impl serde::Serialize) -> Answer {
+    Ok(serde_json::to_string(&value)?)
 }
 
 fn strings<'l>(env: &mut Env<'l>, fields: Option<Vec<String>>) -> Result<Strings<'l>, Error> {

@@ -16,6 +16,9 @@ use crate::notices::Notices;
 /// A name lookup cannot be aborted; after this long it is left to end by itself.
 const BLOCKING_WORK_DEADLINE: Duration = Duration::from_secs(1);
 
+/// Java gets each answer as a text.
+pub type Answer = Result<String, Error>;
+
 pub struct Running {
     pub handle: Handle,
     pub notices: Notices,
@@ -57,20 +60,22 @@ impl Running {
     }
 
     /// Asks the core from a Java thread. The deadline holds even if the core's thread is stuck.
-    pub fn ask<T, F>(
+    pub fn ask<F>(&self, deadline: Duration, question: impl FnOnce(Handle) -> F) -> Answer
+    where
+        F: Future<Output = Option<Answer>> + Send + 'static,
+    {
+        self.await_answer(deadline, Box::pin(question(self.handle.clone())))
+    }
+
+    fn await_answer(
         &self,
         deadline: Duration,
-        question: impl FnOnce(Handle) -> F,
-    ) -> Result<T, Error>
-    where
-        T: Send + 'static,
-        F: Future<Output = Option<T>> + Send + 'static,
-    {
+        question: Pin<Box<dyn Future<Output = Option<Answer>> + Send>>,
+    ) -> Answer {
         let (answer, answered) = mpsc::channel();
-        let question = question(self.handle.clone());
         self.spawn(Box::pin(async move { _ = answer.send(question.await) }));
         match answered.recv_timeout(deadline) {
-            Ok(Some(answer)) => Ok(answer),
+            Ok(Some(answer)) => answer,
             Ok(None) | Err(RecvTimeoutError::Disconnected) => Err(Error::NotRunning),
             Err(RecvTimeoutError::Timeout) => Err(Error::Unresponsive(deadline)),
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Op;
 use crate::catalog::{Capability, Effect};
 use crate::context::Predicate;
-use crate::contract::WaitPolicy;
+use crate::contract::{WaitPolicy, is_default};
 use crate::time::WallMs;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,15 +17,25 @@ pub(crate) struct StepSpec {
     pub digest: u64,
     pub work: Work,
     pub links: Vec<Link>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub delay_ms: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub wait_policy: WaitPolicy,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub condition: Option<Predicate>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub run_at: Option<WallMs>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub timeout_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub is_compensation: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub purpose: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub plan_id: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub experience_id: Option<String>,
 }
 
@@ -34,8 +44,10 @@ pub(crate) struct StepSpec {
 pub(crate) struct Link {
     pub step: usize,
     /// Only a condition names it, so its skip is not passed on.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub is_read_only: bool,
     /// Its outcome is read, so its submission is not enough.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub needs_result: bool,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Catalog, check};
-use crate::contract::Fields;
+use crate::contract::{Fields, typed};
 use crate::digest::digest;
 
 const BUILTIN: [&str; 4] = [
@@ -26,8 +26,7 @@ pub(super) fn load(sites: &[&str]) -> Result<Catalog, CatalogError> {
     for text in BUILTIN.iter().chain(sites) {
         overlay(&mut merged, parse(text)?);
     }
-    let mut catalog: Catalog = serde_path_to_error::deserialize(&merged)
-        .map_err(|error| CatalogError(error.to_string()))?;
+    let mut catalog: Catalog = typed(&merged).map_err(|error| CatalogError(error.to_string()))?;
     catalog.sites = sites.iter().copied().map(Arc::from).collect();
     catalog.hash = digest(&merged);
     complete(&mut catalog)?;

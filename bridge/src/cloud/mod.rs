@@ -232,6 +232,7 @@ impl CloudLink {
 
     /// Returns how long to wait.
     fn note_failure(&mut self, cause: String, least_wait_ms: u64) -> u64 {
+        let cause = self.tokens.hide_in(&cause);
         let wait_ms = least_wait_ms + self.backoff.next_ms();
         log::warn!("no link to the cloud: {cause}; trying again in {wait_ms} ms");
         self.last_error = Some(cause);

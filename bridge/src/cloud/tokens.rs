@@ -45,6 +45,7 @@ pub struct Tokens {
     prefers_offered: bool,
     /// Whether the latest connection, or attempt, gave the offered token.
     gave_offered: bool,
+    in_use: Option<String>,
     tries_of_offered: u32,
     waiting: VecDeque<RotateToken>,
     writing: Option<Writing>,
@@ -66,6 +67,7 @@ impl Tokens {
             identity: json!([settings.generation, settings.device_id, settings.cloud.url]),
             prefers_offered: true,
             gave_offered: false,
+            in_use: None,
             tries_of_offered: 0,
             waiting: VecDeque::new(),
             writing: None,
@@ -90,7 +92,8 @@ impl Tokens {
         let offered = self.rotated.offered.clone().filter(|_| self.prefers_offered);
         self.gave_offered = offered.is_some();
         self.tries_of_offered = self.tries_of_offered.saturating_add(self.gave_offered.into());
-        Ok(offered.or(self.rotated.current.clone()).or(provisioned))
+        self.in_use = offered.or(self.rotated.current.clone()).or(provisioned);
+        Ok(self.in_use.clone())
     }
 
     /// The cloud answered the handshake with an error, or closed the connection at once.
@@ -108,6 +111,15 @@ impl Tokens {
             self.rotated.current = self.rotated.offered.take();
             (self.gave_offered, self.is_file_stale) = (false, true);
         }
+    }
+
+    /// For what a gateway says of an error, which may quote the header.
+    pub fn hide_in(&self, said: &str) -> String {
+        self.in_use.as_ref().map_or_else(|| said.to_owned(), |token| said.replace(token, "***"))
+    }
+
+    pub fn is_in(&self, text: &str) -> bool {
+        self.in_use.as_ref().is_some_and(|token| text.contains(token))
     }
 
     /// A new token has yet to be tried.

@@ -158,12 +158,15 @@ impl Driver {
         // Most messages are neither, and should not be parsed twice. An escape may hide a name.
         let may_be_ours =
             ["rotate_token", "get_recording", "\\u005"].iter().any(|name| text.contains(name));
-        let refusal = match may_be_ours.then(|| decode(text)) {
+        let refusal = match (may_be_ours || self.cloud.tokens.is_in(text)).then(|| decode(text)) {
             Some(Decoded::Message(CloudMessage::RotateToken(command))) => {
                 self.cloud.tokens.rotate(command)
             }
             Some(Decoded::Message(CloudMessage::GetRecording(query))) => {
                 self.recordings.fetch(query)
+            }
+            Some(Decoded::GatewayError(_)) => {
+                return self.inputs.push(Input::CloudText(self.cloud.tokens.hide_in(text)));
             }
             _ => return self.inputs.push(Input::CloudText(text.to_owned())),
         };

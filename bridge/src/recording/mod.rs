@@ -106,7 +106,9 @@ impl Recorder {
 
     /// Keeps the buffer within its size. It is apart from the turn, so that no call waits for it.
     pub fn tidy(&mut self, runner: &CloudIntentWorkflowRunner) {
-        let is_full = |reel: &Reel| reel.turn_bytes >= self.buffer_bytes / 8;
+        // A large state is written less often, so that it never costs more than its turns do.
+        let is_full =
+            |reel: &Reel| reel.turn_bytes >= (self.buffer_bytes / 8).max(reel.bytes() / 2);
         if self.is_cut || self.reels.back().is_some_and(is_full) {
             self.begin_reel(runner);
         }

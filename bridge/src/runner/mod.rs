@@ -200,9 +200,7 @@ impl CloudIntentWorkflowRunner {
             Input::Committed(outcome) => {
                 env.writes.end_commit(outcome, env.clock.now);
                 commands.end_commit(workflows, uplink, env);
-                if configurations.is_waiting() {
-                    configurations.end_commit(workflows, uplink, env);
-                }
+                configurations.end_commit(workflows, uplink, env);
                 uplink.end_commit(env);
                 workflows.wake_waiting();
             }

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::CloudIntentWorkflowRunner;
 use crate::catalog::{Capability, Catalog, shared};
+use crate::contract::typed;
 
 #[derive(Deserialize)]
 struct State<'a> {
@@ -69,6 +70,6 @@ fn read_capability(mut entry: Value, catalog: &Catalog) -> Result<Arc<Capability
         String::deserialize(value.unwrap_or_default()).map_err(|error| error.to_string())
     };
     let (name, device_method) = (take("name")?, take("device_method")?);
-    let rest = Capability::deserialize(entry).map_err(|error| error.to_string())?;
+    let rest = typed(&entry).map_err(|error| error.to_string())?;
     Ok(Arc::new(Capability { name, device_method, ..rest }))
 }

@@ -6,18 +6,19 @@ pub(crate) mod tls_advice;
 
 use std::fmt::{self, Display};
 use std::net::SocketAddr;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::json;
+use toml::de::DeTable;
 
 pub(crate) use self::address::Address;
 use crate::admission::{Mode, check_disabled};
 use crate::catalog::Catalog;
-use crate::contract::limits;
+use crate::contract::{Segment, limits, typed};
 use crate::digest::digest;
 use crate::files::{FILE_BYTES, read_text_file};
 use crate::runner::Config;
@@ -280,16 +281,16 @@ impl Settings {
     pub fn parse(text: &str, base_dir: impl AsRef<Path>) -> Result<Self, SettingsError> {
         let text = text.trim_start_matches('\u{feff}');
         // toml's own display quotes the line, which may hold a misplaced secret.
-        let fault = |field: Option<String>, error: &toml::de::Error| {
-            let before = error.span().and_then(|span| text.get(..span.start));
+        let fault = |field: Option<String>, cause: &str, span: Option<Range<usize>>| {
+            let before = span.and_then(|span| text.get(..span.start));
             let line = before.map(|it| format!(" (line {})", it.matches('\n').count() + 1));
-            let cause = format!("{}{}", error.message(), line.unwrap_or_default());
+            let cause = format!("{cause}{}", line.unwrap_or_default());
             SettingsError { file: None, field, cause }
         };
-        let document = toml::Deserializer::parse(text).map_err(|error| fault(None, &error))?;
-        let mut settings: Self = serde_path_to_error::deserialize(document).map_err(|error| {
-            fault(error.path().iter().next().map(|_| error.path().to_string()), error.inner())
-        })?;
+        let document =
+            toml::from_str(text).map_err(|error| fault(None, error.message(), error.span()))?;
+        let mut settings: Self = typed(&document)
+            .map_err(|error| fault(error.field(), &error.cause, span_of(&error.path, text)))?;
         settings.check()?;
         settings.paths().for_each(|path| *path = base_dir.as_ref().join(&path));
         Ok(settings)
@@ -389,6 +390,18 @@ impl CloudSettings {
         };
         Err(SettingsError::new(&format!("cloud.{field}"), cause))
     }
+}
+
+/// Where the file has the innermost key of this path.
+fn span_of(path: &[Segment], text: &str) -> Option<Range<usize>> {
+    let document = DeTable::parse(text).ok()?;
+    let (mut table, mut span) = (Some(document.get_ref()), None);
+    for segment in path {
+        let (Segment::Key(name), Some(outer)) = (segment, table) else { break };
+        let (key, value) = outer.get_key_value(name.as_str())?;
+        (table, span) = (value.get_ref().as_table(), Some(key.span()));
+    }
+    span
 }
 
 fn within(field: &str, value: u64, range: RangeInclusive<u64>) -> Result<(), SettingsError> {

@@ -126,6 +126,7 @@ impl Simulator {
             "getPlanningContext" => Ok(json!(self.context())),
             "getInfo" if self.home.agent.get_info => Ok(json!({
                 "instance_id": self.instance_id(),
+                "version": concat!("a1-sim ", env!("CARGO_PKG_VERSION")),
                 "methods": method_names().filter(|name| self.has_method(name)).collect::<Vec<_>>(),
                 "idempotent_submit": self.home.agent.idempotent_submit || self.home.agent.has(Flaw::FalseIdempotence),
             })),

@@ -40,6 +40,9 @@ class Connection(ServerConnection):
 class Cloud:
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         self.token = TOKEN
+        self.other_tokens: list[str] = []
+        # Of the connections that were let in.
+        self.tokens_used: list[str] = []
         self.acknowledges = True
         self.refusal: int | None = None
         self.retry_after_s: int | None = None
@@ -133,8 +136,10 @@ class Cloud:
         if self.stalls:
             await connection.wait_closed()
         offered = request.headers.get("Authorization", "")
-        status = self.refusal if offered == f"Bearer {self.token}" else 401
+        known = {f"Bearer {token}": token for token in (self.token, *self.other_tokens)}
+        status = self.refusal if offered in known else 401
         if status is None:
+            self.tokens_used.append(known[offered])
             return None
         # Some gateways echo the header, which the bridge must then keep out of its log.
         response = connection.respond(status, f"refused: {offered}")

@@ -23,14 +23,14 @@ SOCKET = "robot.sock"
 class Process:
     """A child whose output is gathered line by line."""
 
-    def __init__(self, command: Sequence[str], lines: list[str]) -> None:
+    def __init__(self, command: Sequence[str], lines: list[str], **environment: str) -> None:
         self.child = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
-            env={**os.environ, "RUST_LOG": os.environ.get("RUST_LOG", "trace")},
+            env={**os.environ, "RUST_LOG": os.environ.get("RUST_LOG", "trace"), **environment},
             # The child then ignores SIGXFSZ, as Python does: a write past its limit just fails.
             restore_signals=False,
         )
@@ -103,12 +103,12 @@ class Bridge:
             lines.append(f"{key.replace('_', '.', 1)} = {json.dumps(value)}")
         self.config.write_text("\n".join(lines))
 
-    def start(self) -> Bridge:
+    def start(self, **environment: str) -> Bridge:
         # Without this, root writes to read-only files.
         unprivileged = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
         command = [BINARY, "run", "--config", str(self.config)]
         self.process = Process(
-            [*unprivileged, *command] if os.geteuid() == 0 else command, self.log
+            [*unprivileged, *command] if os.geteuid() == 0 else command, self.log, **environment
         )
         return self
 

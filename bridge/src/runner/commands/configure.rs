@@ -95,15 +95,14 @@ impl Configurations {
 
     pub fn end_commit(&mut self, all: &Workflows, uplink: &mut Uplink, env: &mut Environment) {
         let stored: Vec<_> = self.0.extract_if(.., |it| env.writes.is_durable(it.commit)).collect();
+        if stored.is_empty() {
+            return;
+        }
         for Unstored { origin, status, version, .. } in stored {
             env.configuration.stored_version = version;
             uplink.accept(origin, status, None, env);
         }
         uplink.answers.correct_hello(all, env);
-    }
-
-    pub fn is_waiting(&self) -> bool {
-        !self.0.is_empty()
     }
 }
 

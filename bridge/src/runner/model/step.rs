@@ -10,7 +10,7 @@ use super::{
     StepOutcome, StepPhase, Stop, Suspension, Task, TaskSlot, Wait,
 };
 use crate::admission::{Speaker, StepSpec};
-use crate::contract::{StepState, StepStatus};
+use crate::contract::{StepState, StepStatus, is_default};
 use crate::json_text::JsonText;
 use crate::time::BootMs;
 
@@ -19,13 +19,17 @@ pub struct Step {
     pub spec: Arc<StepSpec>,
     pub speaker: Speaker,
     /// A replan took it out of the plan.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub is_retired: bool,
     /// Changed through [`Workflow::transition`](super::Workflow::transition).
     pub phase: StepPhase,
     /// The activities that its task started, and that run on without it.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub left_running: Vec<LeftRunning>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub suspension: Suspension,
     /// The cloud may give its own step's before that step's turn.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub result: Option<JsonText>,
     pub history: StepHistory,
 }
@@ -36,18 +40,25 @@ pub struct StepHistory {
     pub admitted_at: BootMs,
     /// When its state, as the cloud sees it, last changed.
     pub changed_at: BootMs,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub submitted_at: Option<BootMs>,
     /// Its `STARTED` has been sent.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub has_started: bool,
     /// The bridge has acted on its condition, and may have changed what the condition reads.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub has_used_condition: bool,
     /// Running time before the current stretch.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub ran_ms: u64,
     /// The stages and native steps already reported.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub reported: Vec<String>,
     /// How many request ids it has used.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub requests: u32,
     /// How often a task that was safe to repeat has been sent again.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub resends: u8,
 }
 

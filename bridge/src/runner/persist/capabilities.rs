@@ -2,6 +2,7 @@
 //! version of a capability is stored once, under its digest.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use super::records::{CapabilityRecord, OpRecord};
 use super::{damaged, decode, encode, key_number, numbered_key};
 use crate::catalog::{Capability, Catalog};
-use crate::contract::{Fields, limits};
+use crate::contract::{limits, typed};
 use crate::digest::digest;
 use crate::runner::environment::WriteBuffer;
 use crate::store::{Storage, StoreError};
@@ -42,7 +43,8 @@ impl Capabilities {
         let mut loaded = Self::default();
         for (key, bytes) in storage.scan(&[CAPABILITY], &[CAPABILITY + 1], usize::MAX)? {
             let CapabilityRecord { name, device_method, entry } = decode(&bytes)?;
-            let entry: Capability = decode(&encode(&entry))?;
+            let entry: Capability =
+                typed(&entry.into()).map_err(|_| damaged("a capability cannot be read"))?;
             let capability = Capability { name, device_method, ..entry };
             loaded.by_version.insert(key_number(&key), Stored(Arc::new(capability)));
         }
@@ -78,7 +80,7 @@ impl Capabilities {
 }
 
 fn to_record(capability: &Capability) -> CapabilityRecord {
-    let mut entry: Fields = serde_json::from_value(json!(capability)).unwrap_or_default();
+    let mut entry = json!(capability).as_object_mut().map(mem::take).unwrap_or_default();
     let is_unset = |value: &Value| value.is_null() || *value == false || *value == json!([]);
     entry.retain(|key, value| key != "name" && key != "device_method" && !is_unset(value));
     CapabilityRecord {

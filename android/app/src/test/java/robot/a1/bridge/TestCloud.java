@@ -19,6 +19,7 @@ final class TestCloud extends WebSocketServer {
     /** The Authorization header of each connection. */
     final List<String> logins = new CopyOnWriteArrayList<>();
     final BlockingQueue<JSONObject> turns = new LinkedBlockingQueue<>();
+    volatile long configVersion;
     private final List<JSONObject> events = new CopyOnWriteArrayList<>();
     private volatile WebSocket bridge;
     private volatile boolean listening;
@@ -68,6 +69,7 @@ final class TestCloud extends WebSocketServer {
             String type = message.getString("type");
             if (type.equals("hello")) {
                 bridge = socket;
+                configVersion = message.getLong("config_version");
             } else if (type.equals("turn")) {
                 turns.add(message);
             } else if (message.has("event_fingerprint")) {

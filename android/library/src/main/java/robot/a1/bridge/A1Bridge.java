@@ -256,6 +256,13 @@ public final class A1Bridge {
         });
     }
 
+    /** The paths of the saved recordings, oldest first. With {@code savesOne}, a running core adds one. */
+    String[] recordings(boolean savesOne) {
+        File settings = provisioning.settings();
+        Run current = savesOne ? run : null;
+        return settings == null ? new String[0] : Core.recordings(current == null ? null : current.core, settings, root);
+    }
+
     Core core() {
         Run current = run;
         if (current == null) {

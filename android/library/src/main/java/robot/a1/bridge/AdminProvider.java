@@ -7,6 +7,7 @@ import android.net.Uri;
 import android.os.Binder;
 import android.os.Bundle;
 import android.os.ParcelFileDescriptor;
+import java.io.File;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
@@ -20,7 +21,7 @@ import org.json.JSONArray;
  * The bridge's only door, and it opens to adb alone. scripts/deploy is its client.
  *
  * <p>{@code content write} streams a file from standard input, so no secret is on a command line, and
- * nothing can be read back. {@code content call} runs a command and answers with one string, under
+ * none can be read back: {@code content read} gives only recordings. {@code content call} runs a command and answers with one string, under
  * the key "ok" or "error".
  */
 public class AdminProvider extends ContentProvider {
@@ -35,8 +36,12 @@ public class AdminProvider extends ContentProvider {
     @Override
     public final ParcelFileDescriptor openFile(Uri uri, String mode) throws FileNotFoundException {
         requireAdb();
-        if (!"w".equals(mode) || uri.getPathSegments().size() != 1) {
-            throw new FileNotFoundException("only content://AUTHORITY/NAME, and only for writing");
+        List<String> path = uri.getPathSegments();
+        if ("r".equals(mode) && path.size() == 2 && "recordings".equals(path.get(0))) {
+            return ParcelFileDescriptor.open(recording(path.get(1)), ParcelFileDescriptor.MODE_READ_ONLY);
+        }
+        if (!"w".equals(mode) || path.size() != 1) {
+            throw new FileNotFoundException("only NAME for writing, and recordings/NAME for reading");
         }
         try {
             return ParcelFileDescriptor.open(bridge().provisioning().stagedFile(uri.getLastPathSegment()),
@@ -80,6 +85,8 @@ public class AdminProvider extends ContentProvider {
                 return bridge().core().probe(null);
             case "probe-active":
                 return bridge().core().probe("{\"rooms\":" + new JSONArray(decoded(arg)) + "}");
+            case "recordings":
+                return listRecordings();
             case "say":
                 return say(decoded(arg));
             case "halt":
@@ -113,6 +120,26 @@ public class AdminProvider extends ContentProvider {
     @Override
     public final int update(Uri uri, ContentValues values, String where, String[] args) {
         throw new UnsupportedOperationException();
+    }
+
+    /** NAME:BYTES of each, followed by a comma; adb does not report a transfer that broke off. */
+    private String listRecordings() {
+        StringBuilder list = new StringBuilder();
+        for (String path : bridge().recordings(true)) {
+            File file = new File(path);
+            list.append(file.getName()).append(':').append(file.length()).append(',');
+        }
+        return list.toString();
+    }
+
+    /** The name is only compared with those of the recordings, so it cannot lead to another file. */
+    private File recording(String name) throws FileNotFoundException {
+        for (String path : bridge().recordings(false)) {
+            if (new File(path).getName().equals(name)) {
+                return new File(path);
+            }
+        }
+        throw new FileNotFoundException("there is no such recording");
     }
 
     /** The utterance, and then the speaker's id if there is one. */

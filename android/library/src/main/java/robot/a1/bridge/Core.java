@@ -48,6 +48,12 @@ final class Core {
         return new AgentSettings(Native.verify(settings.getPath()));
     }
 
+    /** The paths of the saved recordings. A core that is given saves a new one first. */
+    static String[] recordings(Core running, File settings, File stateRoot) {
+        long handle = running == null ? 0 : running.handle;
+        return Native.recordings(handle, settings.getPath(), stateRoot.getPath(), RECEIPT_DEADLINE_MS);
+    }
+
     /** Returns whether the core ended within its deadline. */
     boolean stop() {
         return Native.stop(handle, STOP_DEADLINE_MS);

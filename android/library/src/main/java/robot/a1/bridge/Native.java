@@ -29,6 +29,8 @@ final class Native {
 
     static native String probe(long core, String trial, int deadlineMs);
 
+    static native String[] recordings(long core, String settingsFile, String stateRoot, int deadlineMs);
+
     static native String handOver(long core, String message, int deadlineMs);
 
     static native boolean turn(long core, long ticket, String utterance);
