@@ -14,6 +14,7 @@ use crate::line::Pattern;
 pub(crate) const DEFAULT_WORKFLOW: &str = "wf";
 /// Long enough for the commits that the bridge holds back to share them.
 const MOMENT_MS: u64 = 10;
+const ACTIVITY_ENDED: &str = "ACTIVITY_ENDED";
 const MAX_WAIT_S: f64 = 30.0 * 86_400.0;
 
 #[derive(Deserialize)]
@@ -48,6 +49,9 @@ pub struct Scenario {
     /// Messages to the cloud that are not checked.
     #[serde(skip)]
     pub(crate) ignore: Vec<Pattern>,
+    /// An activity's end counts only in a scenario that expects one.
+    #[serde(skip)]
+    pub(crate) ignored_event: Option<&'static str>,
     pub(crate) then: Vec<Beat>,
 }
 
@@ -203,6 +207,9 @@ impl Scenario {
 
     fn complete(&mut self, file: &Path) -> anyhow::Result<()> {
         file.clone_into(&mut self.file);
+        let mut expected = self.then.iter().flat_map(|beat| &beat.upstream);
+        self.ignored_event =
+            (!expected.any(|it| it.has_word(ACTIVITY_ENDED))).then_some(ACTIVITY_ENDED);
         if let Some(home_file) = &self.home_file {
             ensure!(self.home.is_none(), "give home or home_file, not both");
             self.home = Some(Home::load(&file.with_file_name("").join(home_file))?);

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use a1_sim::Dialect;
+use a1_sim::{Dialect, Simulator};
 use anyhow::{Context, bail};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -13,8 +13,6 @@ use crate::{
     line::{Line, Order, first_difference, plain},
     world::World,
 };
-
-const ACTIVITY_ENDED: &str = "ACTIVITY_ENDED";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,12 +83,9 @@ impl Scenario {
         outcome
     }
 
-    /// An activity's end counts only in a scenario that expects one.
     fn is_about(&self, line: &Line) -> bool {
-        let mut expected = self.then.iter().flat_map(|beat| &beat.upstream);
         !self.ignore.iter().any(|pattern| pattern.matches(line))
-            && (line.fields["eventName"] != ACTIVITY_ENDED
-                || expected.any(|it| it.has_word(ACTIVITY_ENDED)))
+            && line.fields["eventName"].as_str().is_none_or(|it| Some(it) != self.ignored_event)
     }
 
     /// One line for a pass. A failure adds its file, the timeline and the first difference.
@@ -145,7 +140,18 @@ fn play_beat(world: &mut World, beat: &Beat, scenario: &Scenario) -> anyhow::Res
             bail!("{key}: {difference}");
         }
     }
-    check_state(&beat.state, &json!(world.sim.snapshot())).context("state")
+    check_state(&beat.state, &state_for(&beat.state, &world.sim)).context("state")
+}
+
+/// Only as much as is expected: the whole snapshot costs more than the rest of a beat.
+fn state_for(expected: &Map<String, Value>, sim: &Simulator) -> Value {
+    if expected.is_empty() {
+        Value::Null
+    } else if expected.contains_key("tasks") {
+        json!(sim.snapshot())
+    } else {
+        json!(sim.snapshot_without_tasks())
+    }
 }
 
 fn check_state(expected: &Map<String, Value>, state: &Value) -> anyhow::Result<()> {

@@ -1,6 +1,6 @@
 //! The real Supervisor as a scenario's cloud, with the scenario's own answers in place of a planner.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use a1_bridge::contract::{CloudMessage, Plan, Upstream};
 use a1_cloud::{
@@ -15,6 +15,8 @@ use crate::line::{Line, plain};
 pub(crate) struct Supervisor {
     robot: Surroundings,
     goals: BTreeMap<String, Supervised>,
+    /// The goals that may have work. One that is over rests until a message names it.
+    awake: BTreeSet<String>,
     /// For the planner and for cloud steps alike, in the order in which they are asked.
     pub answers: VecDeque<Value>,
     pub asked: Vec<Line>,
@@ -24,8 +26,8 @@ pub(crate) struct Supervisor {
 
 impl Supervisor {
     pub fn new(robot: Surroundings) -> Self {
-        let (goals, answers) = Default::default();
-        Self { robot, goals, answers, asked: Vec::new(), outgoing: Vec::new(), now_ms: 0 }
+        let (goals, awake, answers) = Default::default();
+        Self { robot, goals, awake, answers, asked: Vec::new(), outgoing: Vec::new(), now_ms: 0 }
     }
 
     /// Gives what the cloud sends in return.
@@ -51,8 +53,15 @@ impl Supervisor {
             }
             _ => {}
         }
-        for id in self.goals.keys().cloned().collect::<Vec<_>>() {
-            if message.is_hello() || message.workflow_ids().contains(&id.as_str()) {
+        let addressed: BTreeSet<String> = if message.is_hello() {
+            self.goals.keys().cloned().collect()
+        } else {
+            let known =
+                message.workflow_ids().into_iter().filter(|id| self.goals.contains_key(*id));
+            known.map(str::to_owned).collect()
+        };
+        for id in &self.awake | &addressed {
+            if addressed.contains(&id) {
                 self.record(&id).goal.hear(&message, now_ms);
             }
             self.work_on(&id)?;
@@ -80,6 +89,10 @@ impl Supervisor {
         }
         let due = self.record(id).goal.take_due(now_ms);
         self.outgoing.extend(due);
+        let record = self.record(id);
+        if record.goal.state().is_final() && record.due_at_ms().is_none() {
+            self.awake.remove(id);
+        }
         Ok(())
     }
 
@@ -142,6 +155,7 @@ impl Supervisor {
     }
 
     fn record(&mut self, id: &str) -> &mut Supervised {
+        self.awake.insert(id.to_owned());
         self.goals.entry(id.to_owned()).or_insert_with(|| Supervised::new(id))
     }
 }

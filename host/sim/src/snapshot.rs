@@ -71,6 +71,11 @@ impl Simulator {
     }
 
     pub fn snapshot(&self) -> Snapshot {
+        Snapshot { tasks: self.tasks.views(), ..self.snapshot_without_tasks() }
+    }
+
+    /// Its cost does not grow with the tasks that have ended.
+    pub fn snapshot_without_tasks(&self) -> Snapshot {
         let (now, home, panel) = (self.clock.now, &self.home, &self.panel);
         Snapshot {
             now_ms: now,
@@ -99,7 +104,7 @@ impl Simulator {
             saying: panel.speech.clone().filter(|(_, until)| now < *until).map(|(text, _)| text),
             settings: panel.settings.clone(),
             schedules: self.schedules.views(),
-            tasks: self.tasks.views(),
+            tasks: Vec::new(),
         }
     }
 }
