@@ -65,13 +65,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut failed = 0;
     for scenario in &scenarios {
         let outcome = scenario.play_on(&stage);
-        failed += usize::from(outcome.failure.is_some());
+        failed += usize::from(!outcome.passed());
         if args.json {
             let report = json!({
                 "file": scenario.file.to_string_lossy(),
                 "name": scenario.name,
-                "passed": outcome.failure.is_none(),
-                "failure": outcome.failure,
+                "passed": outcome.passed(),
+                "failure": (!outcome.passed()).then(|| outcome.differences().join("\n")),
                 "timeline": outcome.timeline,
                 "messages": outcome.messages,
             });

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use a1_bridge::{contract::limits, runner::Config, settings::PolicySettings};
-use a1_sim::{Happening, Home};
+use a1_sim::{Dialect, Happening, Home};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::line::Pattern;
+use crate::{align::Order, judge::List, line::Pattern};
 
 /// The workflow that a message or an expected line means when it names none.
 pub(crate) const DEFAULT_WORKFLOW: &str = "wf";
@@ -118,7 +118,30 @@ pub(crate) enum Mishap {
     ClockBack,
 }
 
+impl Instead {
+    pub fn list(&self, list: List) -> Option<&[Pattern]> {
+        match list {
+            List::Did => self.did.as_deref(),
+            List::Upstream => self.upstream.as_deref(),
+            List::Asked | List::Said => None,
+        }
+    }
+}
+
 impl Beat {
+    pub fn expects(&self, list: List, dialect: Dialect) -> (&[Pattern], Order) {
+        let instead = (dialect == Dialect::Sources).then_some(&self.sources);
+        let any_order = instead.and_then(|it| it.any_order).unwrap_or(self.any_order);
+        let unless_any = |strict| if any_order { Order::Any } else { strict };
+        let (shared, order) = match list {
+            List::Did => (&self.did, unless_any(Order::Exact)),
+            List::Upstream => (&self.upstream, unless_any(Order::WithinLanes)),
+            List::Asked => (&self.asked, Order::Exact),
+            List::Said => (&self.said, Order::Exact),
+        };
+        (instead.and_then(|it| it.list(list)).unwrap_or(shared), order)
+    }
+
     pub fn wait_ms(&self) -> u64 {
         ((self.wait_s * 1000.0).round() as u64).max(MOMENT_MS)
     }
@@ -203,6 +226,10 @@ impl Scenario {
             require_speaker_policy,
             ..Config::default()
         }
+    }
+
+    pub(crate) fn own_dialect(&self) -> Dialect {
+        self.home.as_ref().map(|home| home.agent.dialect).unwrap_or_default()
     }
 
     fn complete(&mut self, file: &Path) -> anyhow::Result<()> {

@@ -1,9 +1,11 @@
 //! Scenarios as data: the bridge's runner, the simulator and a scripted cloud, joined in virtual
 //! time. `docs/scenarios.md` describes the files.
 
+mod align;
 mod cli;
 mod cloud;
 mod format;
+mod judge;
 mod line;
 mod observe;
 mod play;

@@ -5,12 +5,8 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::format::DEFAULT_WORKFLOW;
-
 /// The keys by which a path may pick an element of a list.
 const NAMING_KEYS: [&str; 3] = ["name", "cloud_step_id", "cloud_workflow_id"];
-const RECEIPTS: [&str; 3] = ["accepted", "duplicate", "rejected"];
-const OWN_LANES: [&str; 4] = ["hello", "signal", "context", "status"];
 
 /// Such as `step_2 BLOCKED PATH_BLOCKED`, with the whole message as its fields.
 #[derive(Clone, Debug)]
@@ -25,15 +21,52 @@ pub(crate) struct Line {
 pub(crate) struct Pattern {
     text: String,
     words: Vec<String>,
-    checks: Vec<(String, Check)>,
+    checks: Vec<Check>,
 }
 
 #[derive(Clone, Debug)]
-enum Check {
+struct Check {
+    path: String,
+    rule: Rule,
+}
+
+#[derive(Clone, Debug)]
+enum Rule {
     Equals(String),
     EqualsIfThere(String),
     Contains(String),
     Absent,
+}
+
+impl Check {
+    /// `None` for a plain word.
+    fn parse(word: &str) -> Option<Self> {
+        let (path, rule) = if let Some(path) = word.strip_prefix('!') {
+            (path, Rule::Absent)
+        } else if let Some((path, value)) = word.split_once("?=") {
+            (path, Rule::EqualsIfThere(value.to_owned()))
+        } else if let Some((path, value)) = word.split_once('=') {
+            (path, Rule::Equals(value.to_owned()))
+        } else {
+            let (path, part) = word.split_once('~')?;
+            (path, Rule::Contains(part.to_owned()))
+        };
+        Some(Self { path: path.to_owned(), rule })
+    }
+
+    fn found_in(&self, line: &Line) -> Option<String> {
+        field(&line.fields, &self.path).map(plain)
+    }
+
+    fn holds(&self, line: &Line) -> bool {
+        let found = self.found_in(line);
+        match &self.rule {
+            Rule::Equals(value) => found.as_ref() == Some(value),
+            Rule::EqualsIfThere(value) => found.is_none_or(|found| found == *value),
+            Rule::Contains(part) => found.is_some_and(|text| text.contains(part)),
+            Rule::Absent => found.is_none(),
+        }
+    }
 }
 
 impl TryFrom<String> for Pattern {
@@ -42,16 +75,9 @@ impl TryFrom<String> for Pattern {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let (mut words, mut checks) = (Vec::new(), Vec::new());
         for word in text.split_whitespace() {
-            if let Some(path) = word.strip_prefix('!') {
-                checks.push((path.to_owned(), Check::Absent));
-            } else if let Some((path, value)) = word.split_once("?=") {
-                checks.push((path.to_owned(), Check::EqualsIfThere(value.to_owned())));
-            } else if let Some((path, value)) = word.split_once('=') {
-                checks.push((path.to_owned(), Check::Equals(value.to_owned())));
-            } else if let Some((path, part)) = word.split_once('~') {
-                checks.push((path.to_owned(), Check::Contains(part.to_owned())));
-            } else {
-                words.push(word.to_owned());
+            match Check::parse(word) {
+                Some(check) => checks.push(check),
+                None => words.push(word.to_owned()),
             }
         }
         if words.is_empty() {
@@ -62,30 +88,42 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
+    pub fn words(&self) -> &[String] {
+        &self.words
+    }
+
     pub fn has_word(&self, word: &str) -> bool {
         self.words.iter().any(|it| it == word)
     }
 
-    pub fn matches(&self, line: &Line) -> bool {
-        self.objection(line).is_none()
+    /// Whether the words fit, whatever the fields are.
+    pub fn names(&self, line: &Line) -> bool {
+        line.words.starts_with(&self.words)
     }
 
-    /// How the line falls short, if it does.
-    fn objection(&self, line: &Line) -> Option<String> {
-        if !line.words.starts_with(&self.words) {
-            return Some(format!("found `{line}`"));
+    pub fn matches(&self, line: &Line) -> bool {
+        self.names(line) && self.checks.iter().all(|check| check.holds(line))
+    }
+
+    /// Every way in which a line that does not match falls short.
+    pub fn objection(&self, line: &Line) -> String {
+        if !self.names(line) {
+            return format!("found `{line}`");
         }
-        self.checks.iter().find_map(|(path, check)| {
-            let found = field(&line.fields, path).map(plain);
-            let holds = match check {
-                Check::Equals(value) => found.as_ref() == Some(value),
-                Check::EqualsIfThere(value) => found.as_ref().is_none_or(|found| found == value),
-                Check::Contains(part) => found.as_ref().is_some_and(|text| text.contains(part)),
-                Check::Absent => found.is_none(),
-            };
-            let found = found.unwrap_or_else(|| "absent".to_owned());
-            (!holds).then(|| format!("{path} is {found} in {}", line.fields))
-        })
+        let broken = self.checks.iter().filter(|check| !check.holds(line));
+        let mut found: Vec<_> = broken
+            .map(|it| {
+                format!("{} is {}", it.path, it.found_in(line).as_deref().unwrap_or("absent"))
+            })
+            .collect();
+        found.dedup();
+        format!("{} in {}", found.join(" and "), line.fields)
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
     }
 }
 
@@ -110,44 +148,4 @@ pub(crate) fn field<'a>(root: &'a Value, path: &str) -> Option<&'a Value> {
         _ => value.get(key),
     });
     found.filter(|value| !value.is_null())
-}
-
-/// Order is promised within each workflow's events, and within each other kind of message.
-fn lane(words: &[String]) -> &str {
-    match words.first().map(String::as_str) {
-        Some(first) if RECEIPTS.contains(&first) => "receipts",
-        Some(first) if OWN_LANES.contains(&first) || first.ends_with(':') => first,
-        _ => DEFAULT_WORKFLOW,
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Order {
-    Exact,
-    WithinLanes,
-    Any,
-}
-
-/// The first way in which `seen` is not exactly what was expected.
-pub(crate) fn first_difference(
-    expected: &[Pattern],
-    seen: &[Line],
-    order: Order,
-) -> Option<String> {
-    let mut unmatched: Vec<&Line> = seen.iter().collect();
-    for pattern in expected {
-        let candidate = unmatched.iter().position(|line| match order {
-            Order::Exact => true,
-            Order::WithinLanes => lane(&line.words) == lane(&pattern.words),
-            Order::Any => line.words.starts_with(&pattern.words),
-        });
-        let objection = match candidate {
-            Some(index) => pattern.objection(unmatched.remove(index)),
-            None => Some("it did not come".to_owned()),
-        };
-        if let Some(objection) = objection {
-            return Some(format!("expected `{}`, but {objection}", pattern.text));
-        }
-    }
-    unmatched.first().map(|line| format!("expected nothing more, but found `{line}`"))
 }

@@ -1,16 +1,20 @@
 //! Plays a scenario and judges what followed.
 
-use std::mem::take;
+use std::{
+    mem::take,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
-use a1_sim::{Dialect, Simulator};
-use anyhow::{Context, bail};
+use a1_sim::Dialect;
+use anyhow::{Context, anyhow};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use crate::{
     Scenario,
     format::Beat,
-    line::{Line, Order, first_difference, plain},
+    judge::{Finding, List, Mismatch, compare_lines, compare_state},
+    line::{Line, plain},
     world::World,
 };
 
@@ -34,11 +38,23 @@ pub struct Message {
 
 #[derive(Debug, Default)]
 pub struct Outcome {
-    /// The first difference, where the run ended. `None` is a pass.
-    pub failure: Option<String>,
+    pub(crate) findings: Vec<Finding>,
+    /// Why the run ended before its last beat was judged, if it did.
+    pub(crate) breakdown: Option<String>,
     /// What was sent and done, for people.
     pub timeline: Vec<String>,
     pub messages: Vec<Message>,
+}
+
+impl Outcome {
+    pub fn passed(&self) -> bool {
+        self.findings.is_empty() && self.breakdown.is_none()
+    }
+
+    /// All that went wrong, in the order of the beats.
+    pub fn differences(&self) -> Vec<String> {
+        self.findings.iter().flat_map(Finding::differences).chain(self.breakdown.clone()).collect()
+    }
 }
 
 /// What every scenario of a run is played on.
@@ -59,12 +75,11 @@ impl Scenario {
 
     /// Why it cannot be played there, if it cannot.
     pub fn obstacle_on(&self, stage: &Stage) -> Option<String> {
-        let own = self.home.as_ref().map(|home| home.agent.dialect).unwrap_or_default();
         match (stage.dialect, &self.needs[..]) {
             (Some(Dialect::Sources), [feature, ..]) => {
                 Some(format!("it needs {}", plain(&json!(feature))))
             }
-            (Some(Dialect::Assumed), _) if own == Dialect::Sources => {
+            (Some(Dialect::Assumed), _) if self.own_dialect() == Dialect::Sources => {
                 Some("it is for the sources dialect".to_owned())
             }
             _ => None,
@@ -72,15 +87,33 @@ impl Scenario {
     }
 
     pub fn play_on(&self, stage: &Stage) -> Outcome {
-        let mut outcome = Outcome::default();
-        let played = World::new(self, stage, &mut outcome).and_then(|mut world| {
-            (1..).zip(&self.then).try_for_each(|(number, beat)| {
-                world.note("then", number);
-                play_beat(&mut world, beat, self).with_context(|| format!("then {number}"))
-            })
+        let (mut outcome, mut findings) = (Outcome::default(), Vec::new());
+        let play = || {
+            let mut world = World::new(self, stage, &mut outcome)?;
+            for (at, beat) in self.then.iter().enumerate() {
+                world.note("then", at + 1);
+                act(&mut world, beat).with_context(|| format!("then {}", at + 1))?;
+                let mismatches = self.judge(&mut world, beat).into_iter();
+                findings.extend(mismatches.map(|mismatch| Finding { beat: at, mismatch }));
+            }
+            Ok(())
+        };
+        // A defect that one scenario finds must not cost the others their report.
+        let played = catch_unwind(AssertUnwindSafe(play))
+            .unwrap_or_else(|_| Err(anyhow!("the run crashed; standard error says where")));
+        Outcome { findings, breakdown: played.err().map(|error| format!("{error:#}")), ..outcome }
+    }
+
+    fn judge(&self, world: &mut World, beat: &Beat) -> Vec<Mismatch> {
+        let (mut upstream, did) = world.take_lines();
+        upstream.retain(|line| self.is_about(line));
+        let asked = world.supervisor.as_mut().map(|it| take(&mut it.asked)).unwrap_or_default();
+        let lists = List::ALL.into_iter().zip([did, upstream, asked, take(&mut world.said)]);
+        let lines = lists.filter_map(|(list, seen)| {
+            let (expected, order) = beat.expects(list, world.dialect);
+            compare_lines(list, expected, &seen, order)
         });
-        outcome.failure = played.err().map(|error| format!("{error:#}"));
-        outcome
+        lines.chain(compare_state(&beat.state, &world.sim)).collect()
     }
 
     fn is_about(&self, line: &Line) -> bool {
@@ -88,20 +121,25 @@ impl Scenario {
             && line.fields["eventName"].as_str().is_none_or(|it| Some(it) != self.ignored_event)
     }
 
-    /// One line for a pass. A failure adds its file, the timeline and the first difference.
+    /// One line for a pass. A failure adds its file, the timeline and every difference.
     pub fn report(&self, outcome: &Outcome, with_timeline: bool) -> String {
-        let timeline = || outcome.timeline.iter().map(|line| format!("    {line}\n")).collect();
-        let timeline: String =
-            if with_timeline || outcome.failure.is_some() { timeline() } else { String::new() };
         let (name, file) = (&self.name, self.file.display());
-        match &outcome.failure {
-            None => format!("ok      {name}\n{timeline}"),
-            Some(failure) => format!("FAILED  {name} ({file})\n{timeline}    {failure}\n"),
+        if outcome.passed() {
+            let timeline = if with_timeline { &outcome.timeline[..] } else { &[] };
+            format!("ok      {name}\n{}", indented(timeline))
+        } else {
+            let (timeline, differences) =
+                (indented(&outcome.timeline), indented(&outcome.differences()));
+            format!("FAILED  {name} ({file})\n{timeline}{differences}")
         }
     }
 }
 
-fn play_beat(world: &mut World, beat: &Beat, scenario: &Scenario) -> anyhow::Result<()> {
+pub(crate) fn indented(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("    {line}\n")).collect()
+}
+
+fn act(world: &mut World, beat: &Beat) -> anyhow::Result<()> {
     for happening in &beat.robot {
         world.happen(happening.clone())?;
     }
@@ -115,53 +153,5 @@ fn play_beat(world: &mut World, beat: &Beat, scenario: &Scenario) -> anyhow::Res
     if let Some(text) = beat.message() {
         world.send_from_cloud(text)?;
     }
-    world.wait(beat.wait_ms())?;
-
-    let (mut upstream, did) = world.take_lines();
-    upstream.retain(|line| scenario.is_about(line));
-    let instead = (world.dialect == Dialect::Sources).then_some(&beat.sources);
-    let expected_deeds = instead.and_then(|it| it.did.as_ref()).unwrap_or(&beat.did);
-    let expected_messages = instead.and_then(|it| it.upstream.as_ref()).unwrap_or(&beat.upstream);
-    let any_order = instead.and_then(|it| it.any_order).unwrap_or(beat.any_order);
-    let order = |strict| if any_order { Order::Any } else { strict };
-    if let Some(difference) = first_difference(expected_deeds, &did, order(Order::Exact)) {
-        bail!("did: {difference}");
-    }
-    if let Some(difference) =
-        first_difference(expected_messages, &upstream, order(Order::WithinLanes))
-    {
-        bail!("upstream: {difference}");
-    }
-    let asked = world.supervisor.as_mut().map(|it| take(&mut it.asked)).unwrap_or_default();
-    for (key, expected, seen) in
-        [("asked", &beat.asked, asked), ("said", &beat.said, take(&mut world.said))]
-    {
-        if let Some(difference) = first_difference(expected, &seen, Order::Exact) {
-            bail!("{key}: {difference}");
-        }
-    }
-    check_state(&beat.state, &state_for(&beat.state, &world.sim)).context("state")
-}
-
-/// Only as much as is expected: the whole snapshot costs more than the rest of a beat.
-fn state_for(expected: &Map<String, Value>, sim: &Simulator) -> Value {
-    if expected.is_empty() {
-        Value::Null
-    } else if expected.contains_key("tasks") {
-        json!(sim.snapshot())
-    } else {
-        json!(sim.snapshot_without_tasks())
-    }
-}
-
-fn check_state(expected: &Map<String, Value>, state: &Value) -> anyhow::Result<()> {
-    for (key, expected) in expected {
-        let found = &state[key];
-        if let Value::Object(inner) = expected {
-            check_state(inner, found).with_context(|| key.clone())?;
-        } else if found != expected && found.as_f64().is_none_or(|n| expected.as_f64() != Some(n)) {
-            bail!("expected {key} to be {expected}, but it is {found}");
-        }
-    }
-    Ok(())
+    world.wait(beat.wait_ms())
 }

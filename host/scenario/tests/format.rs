@@ -24,10 +24,10 @@ fn the_manuals_example_passes_however_it_is_saved() {
 }
 
 #[test]
-fn a_wrong_expectation_fails_with_the_timeline_and_the_first_difference() {
+fn a_wrong_expectation_fails_with_the_timeline_and_the_difference() {
     for (right, wrong, complaint) in [
-        (r#""go STARTED", "#, "", "then 1: upstream: expected `go BLOCKED"),
-        (r#", "halted 복도""#, "", "then 1: did: expected nothing more, but found `halted 복도`"),
+        (r#""go STARTED", "#, "", "then 1: upstream: did not expect `go STARTED`"),
+        (r#", "halted 복도""#, "", "then 1: did: did not expect `halted 복도`"),
         (r#""went 안방""#, r#""went 안방", "went 거실""#, "`went 거실`, but it did not come"),
         ("evidence=physical", "evidence=reported", "evidence is physical"),
         ("evidence=physical", "!evidence", "evidence is physical"),

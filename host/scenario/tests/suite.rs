@@ -54,7 +54,7 @@ fn catalog() -> toml::Table {
 
 #[test]
 fn every_scenario_passes() {
-    let failed = PLAYED.iter().filter(|(_, outcome)| outcome.failure.is_some());
+    let failed = PLAYED.iter().filter(|(_, outcome)| !outcome.passed());
     let reports: String =
         failed.map(|(scenario, outcome)| scenario.report(outcome, true)).collect();
     assert!(reports.is_empty(), "\n{reports}");
@@ -86,7 +86,7 @@ fn they_pass_on_the_second_device_agent_with_only_the_catalog_changed() {
             }
         };
         let outcome = scenario.play_on(stage);
-        reports.extend(outcome.failure.is_some().then(|| scenario.report(&outcome, true)));
+        reports.extend((!outcome.passed()).then(|| scenario.report(&outcome, true)));
     }
     assert!(reports.is_empty(), "\n{reports}");
 }
@@ -197,7 +197,7 @@ fn a_stop_is_taken_when_the_bridge_is_full() {
     );
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), text).unwrap();
-    assert_eq!(load(file.path()).unwrap()[0].play().failure, None);
+    assert_eq!(load(file.path()).unwrap()[0].play().differences(), [""; 0]);
 }
 
 fn schema(name: &str) -> jsonschema::Validator {
