@@ -1,13 +1,20 @@
 //! `a1-bridge scenario`.
 
-use std::{io::Write, path::PathBuf};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 use a1_bridge::Catalog;
 use a1_sim::Dialect;
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
-use crate::{Stage, format::read_catalog, load};
+use crate::{
+    Outcome, Scenario, Stage, format, junit,
+    summary::{FileSummary, ScenarioSummary, Verdict, conclude},
+};
 
 /// Run scenario files against the simulator, in virtual time
 #[derive(Debug, clap::Args)]
@@ -30,64 +37,102 @@ pub struct Args {
     /// Print one JSON line for each scenario, with every message that it produced
     #[arg(long)]
     pub json: bool,
+    /// Also write a JUnit XML report, with one test case for each scenario file
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
 }
 
 /// Fails if a file cannot be read, no scenario is found, or one does not pass.
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut scenarios = Vec::new();
-    for path in &args.paths {
-        scenarios.extend(load(path)?);
+    if let Some(path) = &args.junit {
+        // `--junit *.toml` would otherwise write over the first scenario file.
+        ensure!(
+            !format::is_toml(path),
+            "--junit takes the report's name, such as report.xml, not {}",
+            path.display()
+        );
     }
-    scenarios.retain(|scenario| args.only.as_ref().is_none_or(|text| scenario.name.contains(text)));
-    ensure!(!scenarios.is_empty(), "no scenarios were found");
+    let mut files = Vec::new();
+    let conclusion = play_files(&args, &mut files).and_then(|()| conclude(&files));
+    if let Some(path) = &args.junit {
+        // A failed run must never leave a report that looks good.
+        if let Err(error) = &conclusion
+            && !files.iter().any(FileSummary::has_fault)
+        {
+            let scenarios = Err(format!("{error:#}"));
+            files.push(FileSummary { path: "(the run)".into(), time: Duration::ZERO, scenarios });
+        }
+        if let Err(error) = junit::write(path, &files) {
+            let also = conclusion.err().map(|it| format!("\n{it:#}")).unwrap_or_default();
+            bail!("--junit {}: {error:#}{also}", path.display());
+        }
+    }
+    let closing_line = conclusion?;
+    if !args.json {
+        writeln!(std::io::stdout(), "{closing_line}")?;
+    }
+    Ok(())
+}
 
+fn play_files(args: &Args, files: &mut Vec<FileSummary>) -> anyhow::Result<()> {
     let stage = Stage {
         dialect: args.dialect,
         last_user_stop_ms: None,
-        catalog: args.catalog.as_deref().map(read_catalog).transpose()?,
+        catalog: args.catalog.as_deref().map(format::read_catalog).transpose()?,
     };
     if let Some((path, text)) = args.catalog.as_ref().zip(stage.catalog.as_ref()) {
         Catalog::with_site(text).with_context(|| path.display().to_string())?;
     }
-
-    let mut out = std::io::stdout().lock();
-    let left_out: Vec<_> =
-        scenarios.extract_if(.., |it| it.obstacle_on(&stage).is_some()).collect();
-    for scenario in left_out.iter().filter(|_| !args.json) {
-        writeln!(
-            out,
-            "left    {}: {}",
-            scenario.name,
-            scenario.obstacle_on(&stage).unwrap_or_default()
-        )?;
-    }
-    ensure!(!scenarios.is_empty(), "each scenario needs what this DeviceAgent lacks");
-    let mut failed = 0;
-    for scenario in &scenarios {
-        let outcome = scenario.play_on(&stage);
-        failed += usize::from(!outcome.passed());
-        if args.json {
-            let report = json!({
-                "file": scenario.file.to_string_lossy(),
-                "name": scenario.name,
-                "passed": outcome.passed(),
-                "failure": (!outcome.passed()).then(|| outcome.differences().join("\n")),
-                "timeline": outcome.timeline,
-                "messages": outcome.messages,
-            });
-            writeln!(out, "{report}")?;
-        } else {
-            write!(out, "{}", scenario.report(&outcome, args.timeline))?;
-        }
-    }
-    ensure!(failed == 0, "{failed} of {} scenarios failed", scenarios.len());
-    if !args.json {
-        let rest = if left_out.is_empty() {
-            String::new()
-        } else {
-            format!(", and {} were left out", left_out.len())
-        };
-        writeln!(out, "{0} of {0} scenarios passed against the simulator{rest}", scenarios.len())?;
+    for path in args.paths.iter().flat_map(|path| format::files_under(path)) {
+        let (start, mut output) = (Instant::now(), String::new());
+        let scenarios = play_file(&path, args, &stage, &mut output).map_err(|it| format!("{it:#}"));
+        files.push(FileSummary { path, time: start.elapsed(), scenarios });
+        std::io::stdout().write_all(output.as_bytes())?;
     }
     Ok(())
+}
+
+fn play_file(
+    path: &Path,
+    args: &Args,
+    stage: &Stage,
+    output: &mut String,
+) -> anyhow::Result<Vec<ScenarioSummary>> {
+    let text = format::read(path)?;
+    let (mut summaries, mut runs) = (Vec::new(), Vec::new());
+    for scenario in format::parse(&text, path)? {
+        let name = scenario.name.clone();
+        if args.only.as_ref().is_some_and(|part| !name.contains(part)) {
+            continue;
+        }
+        if let Some(obstacle) = scenario.obstacle_on(stage) {
+            let printed = format!("left    {name}: {obstacle}\n");
+            output.extend((!args.json).then_some(printed.as_str()));
+            summaries.push(ScenarioSummary { name, verdict: Verdict::LeftOut(obstacle), printed });
+        } else {
+            runs.push((scenario.play_on(stage), scenario));
+        }
+    }
+    for (outcome, scenario) in runs {
+        let printed = scenario.report(&outcome, args.timeline);
+        *output += &if args.json { json_line(&scenario, &outcome) } else { printed.clone() };
+        let verdict =
+            if outcome.passed() { Verdict::Passed } else { Verdict::Failed(outcome.differences()) };
+        summaries.push(ScenarioSummary { name: scenario.name, verdict, printed });
+    }
+    Ok(summaries)
+}
+
+fn json_line(scenario: &Scenario, outcome: &Outcome) -> String {
+    let differences = outcome.differences();
+    let report = json!({
+        "file": scenario.file.to_string_lossy(),
+        "name": scenario.name,
+        "passed": outcome.passed(),
+        "failure": (!outcome.passed()).then(|| differences.join("\n")),
+        "differences": differences,
+        "timeline": outcome.timeline,
+        "messages": outcome.messages,
+    });
+    format!("{report}\n")
 }

@@ -1,6 +1,9 @@
 //! Scenario files.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use a1_bridge::{contract::limits, runner::Config, settings::PolicySettings};
 use a1_sim::{Dialect, Happening, Home};
@@ -179,29 +182,41 @@ fn write_out_steps(steps: &mut Value) {
 
 /// The scenarios of a file, or of every `.toml` file under a directory, in order of name.
 pub fn load(path: &Path) -> anyhow::Result<Vec<Scenario>> {
-    if !path.is_dir() {
-        return load_file(path).with_context(|| path.display().to_string());
-    }
-    let entries = path.read_dir().with_context(|| path.display().to_string())?;
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<Vec<_>>>()?;
-    paths.retain(|path| path.is_dir() || path.extension().is_some_and(|end| end == "toml"));
-    paths.sort();
     let mut scenarios = Vec::new();
-    for path in paths {
-        scenarios.extend(load(&path)?);
+    for path in files_under(path) {
+        let loaded = read(&path).and_then(|text| parse(&text, &path));
+        scenarios.extend(loaded.with_context(|| path.display().to_string())?);
     }
     Ok(scenarios)
 }
 
-const FILE_BYTES: u64 = 8 * 1024 * 1024;
+/// A path that cannot be listed stands for itself, so reading it gives the reason.
+pub(crate) fn files_under(path: &Path) -> Vec<PathBuf> {
+    let listed: io::Result<Vec<_>> =
+        path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let Ok(mut paths) = listed else { return vec![path.to_owned()] };
+    paths.retain(|path| path.is_dir() || is_toml(path));
+    paths.sort();
+    paths.iter().flat_map(|path| files_under(path)).collect()
+}
+
+pub(crate) fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == "toml")
+}
+
+pub(crate) const FILE_BYTES: u64 = 8 * 1024 * 1024;
 
 pub(crate) fn read_catalog(path: &Path) -> anyhow::Result<String> {
     a1_bridge::read_text_file(path, a1_bridge::FILE_BYTES)
         .with_context(|| path.display().to_string())
 }
 
-fn load_file(path: &Path) -> anyhow::Result<Vec<Scenario>> {
-    let mut file: File = toml::from_str(&a1_bridge::read_text_file(path, FILE_BYTES)?)?;
+pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
+    Ok(a1_bridge::read_text_file(path, FILE_BYTES)?)
+}
+
+pub(crate) fn parse(text: &str, path: &Path) -> anyhow::Result<Vec<Scenario>> {
+    let mut file: File = toml::from_str(text)?;
     for scenario in &mut file.scenario {
         scenario.ignore.clone_from(&file.ignore);
         scenario.complete(path).with_context(|| format!("scenario {:?}", scenario.name))?;

@@ -6,9 +6,11 @@ mod cli;
 mod cloud;
 mod format;
 mod judge;
+mod junit;
 mod line;
 mod observe;
 mod play;
+mod summary;
 mod supervisor;
 mod world;
 
