@@ -247,3 +247,26 @@ fn steps_under_a_misspelt_key_are_pointed_out() {
     );
     assert!(check.err.contains("\"device_task_request\" is not a field"), "{}", check.err);
 }
+
+#[test]
+fn scenario_reports_a_stale_file_to_ci_and_update_mends_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, report) = (folder.path().join("a.toml"), folder.path().join("report.xml"));
+    let right = std::fs::read_to_string(root().join("tests/scenarios/turns.toml")).unwrap();
+    let stale =
+        right.replace("percent=82", "percent=1").replace(r#""go STARTED""#, r#""go PAUSED""#);
+    std::fs::write(&file, stale).unwrap();
+    let command = ["scenario", file.to_str().unwrap(), "--junit", report.to_str().unwrap()];
+
+    let failed = run(&command);
+    let xml = std::fs::read_to_string(&report).unwrap();
+    assert_eq!(failed.code, 1);
+    for difference in ["battery.percent is 82", "expected `go PAUSED`"] {
+        assert!(failed.out.contains(difference) && xml.contains(difference), "{xml}");
+    }
+
+    let updated = run(&[&command[..], &["--update"]].concat());
+    assert_eq!(updated.code, 0, "{}{}", updated.out, updated.err);
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), right);
+    assert!(!std::fs::read_to_string(&report).unwrap().contains("<failure"));
+}

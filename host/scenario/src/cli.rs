@@ -12,8 +12,10 @@ use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
 use crate::{
-    Outcome, Scenario, Stage, format, junit,
+    Stage, format, junit,
+    play::indented,
     summary::{FileSummary, ScenarioSummary, Verdict, conclude},
+    update::{Run, update},
 };
 
 /// Run scenario files against the simulator, in virtual time
@@ -40,10 +42,18 @@ pub struct Args {
     /// Also write a JUnit XML report, with one test case for each scenario file
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Write what happened into the expectations of failing scenarios, for you to review
+    #[arg(long)]
+    pub update: bool,
 }
 
 /// Fails if a file cannot be read, no scenario is found, or one does not pass.
 pub fn run(args: Args) -> anyhow::Result<()> {
+    run_to(&args, &mut std::io::stdout().lock())
+}
+
+/// [`run`], with `out` in place of standard output.
+pub fn run_to(args: &Args, out: &mut impl Write) -> anyhow::Result<()> {
     if let Some(path) = &args.junit {
         // `--junit *.toml` would otherwise write over the first scenario file.
         ensure!(
@@ -53,7 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         );
     }
     let mut files = Vec::new();
-    let conclusion = play_files(&args, &mut files).and_then(|()| conclude(&files));
+    let conclusion = play_files(args, &mut files, out).and_then(|()| conclude(&files));
     if let Some(path) = &args.junit {
         // A failed run must never leave a report that looks good.
         if let Err(error) = &conclusion
@@ -69,12 +79,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     let closing_line = conclusion?;
     if !args.json {
-        writeln!(std::io::stdout(), "{closing_line}")?;
+        writeln!(out, "{closing_line}")?;
     }
     Ok(())
 }
 
-fn play_files(args: &Args, files: &mut Vec<FileSummary>) -> anyhow::Result<()> {
+fn play_files(
+    args: &Args,
+    files: &mut Vec<FileSummary>,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
     let stage = Stage {
         dialect: args.dialect,
         last_user_stop_ms: None,
@@ -87,7 +101,7 @@ fn play_files(args: &Args, files: &mut Vec<FileSummary>) -> anyhow::Result<()> {
         let (start, mut output) = (Instant::now(), String::new());
         let scenarios = play_file(&path, args, &stage, &mut output).map_err(|it| format!("{it:#}"));
         files.push(FileSummary { path, time: start.elapsed(), scenarios });
-        std::io::stdout().write_all(output.as_bytes())?;
+        out.write_all(output.as_bytes())?;
     }
     Ok(())
 }
@@ -100,7 +114,7 @@ fn play_file(
 ) -> anyhow::Result<Vec<ScenarioSummary>> {
     let text = format::read(path)?;
     let (mut summaries, mut runs) = (Vec::new(), Vec::new());
-    for scenario in format::parse(&text, path)? {
+    for (position, scenario) in format::parse(&text, path)?.into_iter().enumerate() {
         let name = scenario.name.clone();
         if args.only.as_ref().is_some_and(|part| !name.contains(part)) {
             continue;
@@ -110,12 +124,17 @@ fn play_file(
             output.extend((!args.json).then_some(printed.as_str()));
             summaries.push(ScenarioSummary { name, verdict: Verdict::LeftOut(obstacle), printed });
         } else {
-            runs.push((scenario.play_on(stage), scenario));
+            let (outcome, updated, not_updated) = (scenario.play_on(stage), Vec::new(), Vec::new());
+            runs.push(Run { position, scenario, outcome, updated, not_updated });
         }
     }
-    for (outcome, scenario) in runs {
-        let printed = scenario.report(&outcome, args.timeline);
-        *output += &if args.json { json_line(&scenario, &outcome) } else { printed.clone() };
+    if args.update {
+        update(path, &text, stage, &mut runs)?;
+    }
+    for run in runs {
+        let printed = report(&run, args.timeline);
+        *output += &if args.json { json_line(&run) } else { printed.clone() };
+        let Run { scenario, outcome, .. } = run;
         let verdict =
             if outcome.passed() { Verdict::Passed } else { Verdict::Failed(outcome.differences()) };
         summaries.push(ScenarioSummary { name: scenario.name, verdict, printed });
@@ -123,7 +142,25 @@ fn play_file(
     Ok(summaries)
 }
 
-fn json_line(scenario: &Scenario, outcome: &Outcome) -> String {
+fn report(
+    Run { scenario, outcome, updated, not_updated, .. }: &Run,
+    with_timeline: bool,
+) -> String {
+    let mut report = String::new();
+    if !updated.is_empty() {
+        report += &format!(
+            "updated {} ({})\n{}",
+            scenario.name,
+            scenario.file.display(),
+            indented(updated)
+        );
+    }
+    report += &scenario.report(outcome, with_timeline);
+    report.extend(not_updated.iter().map(|reason| format!("    not updated: {reason}\n")));
+    report
+}
+
+fn json_line(Run { scenario, outcome, updated, not_updated, .. }: &Run) -> String {
     let differences = outcome.differences();
     let report = json!({
         "file": scenario.file.to_string_lossy(),
@@ -131,6 +168,8 @@ fn json_line(scenario: &Scenario, outcome: &Outcome) -> String {
         "passed": outcome.passed(),
         "failure": (!outcome.passed()).then(|| differences.join("\n")),
         "differences": differences,
+        "updated": updated,
+        "not_updated": not_updated,
         "timeline": outcome.timeline,
         "messages": outcome.messages,
     });

@@ -12,8 +12,9 @@ mod observe;
 mod play;
 mod summary;
 mod supervisor;
+mod update;
 mod world;
 
-pub use cli::{Args, run};
+pub use cli::{Args, run, run_to};
 pub use format::{Feature, Scenario, load};
 pub use play::{Direction, Message, Outcome, Stage};

@@ -1,6 +1,6 @@
 //! What was seen, as short lines, and the patterns that a scenario expects of them.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -67,6 +67,35 @@ impl Check {
             Rule::Absent => found.is_none(),
         }
     }
+
+    /// Checks of the same field that hold for this line.
+    fn fitted_to(&self, line: &Line) -> Vec<Self> {
+        let rules = match self.found_in(line) {
+            _ if self.holds(line) => vec![self.rule.clone()],
+            None => vec![Rule::Absent],
+            // A check ends at a space, so a sentence is checked word by word.
+            Some(text) if text.contains(char::is_whitespace) => {
+                text.split_whitespace().map(|word| Rule::Contains(word.to_owned())).collect()
+            }
+            Some(text) if matches!(self.rule, Rule::EqualsIfThere(_)) => {
+                vec![Rule::EqualsIfThere(text)]
+            }
+            Some(text) => vec![Rule::Equals(text)],
+        };
+        rules.into_iter().map(|rule| Self { path: self.path.clone(), rule }).collect()
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = &self.path;
+        match &self.rule {
+            Rule::Equals(value) => write!(f, "{path}={value}"),
+            Rule::EqualsIfThere(value) => write!(f, "{path}?={value}"),
+            Rule::Contains(part) => write!(f, "{path}~{part}"),
+            Rule::Absent => write!(f, "!{path}"),
+        }
+    }
 }
 
 impl TryFrom<String> for Pattern {
@@ -88,6 +117,35 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
+    /// The line's words. `None` if one of them would be read as a check.
+    pub fn of(line: &Line) -> Option<Self> {
+        Self::written(&line.words, [], line)
+    }
+
+    /// This pattern, changed as little as it takes to match the line.
+    pub fn fitted_to(&self, line: &Line) -> Option<Self> {
+        if !self.names(line) {
+            // The author did not choose the fields of this other line.
+            let holding = self.checks.iter().filter(|check| check.holds(line)).cloned();
+            return Self::written(&line.words, holding, line);
+        }
+        let fitted: Vec<_> = self.checks.iter().map(|check| check.fitted_to(line)).collect();
+        let keeps_every_field = fitted.iter().all(|checks| !checks.is_empty());
+        Self::written(&self.words, fitted.concat(), line).filter(|_| keeps_every_field)
+    }
+
+    fn written(
+        words: &[String],
+        checks: impl IntoIterator<Item = Check>,
+        line: &Line,
+    ) -> Option<Self> {
+        let mut unique = BTreeSet::new();
+        let checks =
+            checks.into_iter().map(|it| it.to_string()).filter(|it| unique.insert(it.clone()));
+        let text = words.iter().cloned().chain(checks).collect::<Vec<_>>().join(" ");
+        Self::try_from(text).ok().filter(|pattern| pattern.words == words && pattern.matches(line))
+    }
+
     pub fn words(&self) -> &[String] {
         &self.words
     }

@@ -11,7 +11,8 @@ const PASSES: &str = "[[scenario]]\nname = 'quiet'\n[[scenario.then]]\nwait_s = 
 /// The command's error, and the report.
 fn run_in(folder: &Path, options: &[&str]) -> (Option<String>, String) {
     let report = folder.join("new folder/report.xml");
-    let error = command::run(folder, &[&["--junit", report.to_str().unwrap()], options].concat());
+    let (_, error) =
+        command::run(folder, &[&["--junit", report.to_str().unwrap()], options].concat());
     (error, fs::read_to_string(report).unwrap())
 }
 
@@ -79,7 +80,7 @@ fn the_report_never_replaces_a_scenario_file() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("a.toml");
     fs::write(&file, PASSES).unwrap();
-    let error = command::run(folder.path(), &["--junit", file.to_str().unwrap()]);
+    let (_, error) = command::run(folder.path(), &["--junit", file.to_str().unwrap()]);
     assert!(error.unwrap().contains("report.xml"));
     assert_eq!(fs::read_to_string(file).unwrap(), PASSES);
 }

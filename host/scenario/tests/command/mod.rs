@@ -10,8 +10,10 @@ struct Command {
     args: a1_scenario::Args,
 }
 
-/// The command's error, if it fails.
-pub fn run(path: &Path, options: &[&str]) -> Option<String> {
+/// What it prints, and its error if it fails.
+pub fn run(path: &Path, options: &[&str]) -> (String, Option<String>) {
     let words = [&["scenario", path.to_str().unwrap()], options].concat();
-    a1_scenario::run(Command::parse_from(words).args).err().map(|error| format!("{error:#}"))
+    let mut out = Vec::new();
+    let result = a1_scenario::run_to(&Command::parse_from(words).args, &mut out);
+    (String::from_utf8(out).unwrap(), result.err().map(|error| format!("{error:#}")))
 }
