@@ -296,7 +296,7 @@ impl<'a> World<'a> {
         }
         while let Some(output) = self.sim.poll_output().filter(|_| self.runner.is_some()) {
             let text = output.to_line();
-            let message = DeviceMessage::from_line(json!(output));
+            let message = DeviceMessage::from_line(output.into_json());
             self.tell(Input::Device(
                 message.with_context(|| format!("the bridge cannot read {text}"))?,
             ));

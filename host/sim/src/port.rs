@@ -118,9 +118,9 @@ impl Simulator {
             }
             "listTasks" => {
                 let own = self.tasks.views().into_iter().map(|task| json!(task));
-                Ok(
-                    json!({ "tasks": self.faults.odd_tasks.iter().cloned().chain(own).collect::<Value>() }),
-                )
+                let tasks: Value = self.faults.odd_tasks.iter().cloned().chain(own).collect();
+                // `json!` would copy the whole list.
+                Ok(Value::from_iter([("tasks", tasks)]))
             }
             "getQueueStatus" => Ok(self.queue_status()),
             "getPlanningContext" => Ok(json!(self.context())),

@@ -37,6 +37,14 @@ impl Output {
         serde_json::to_string(self).expect("outputs have only string keys")
     }
 
+    /// The same as JSON, without a copy of a long answer.
+    pub fn into_json(self) -> Value {
+        match self {
+            Self::Ok { id, ok } => Value::from_iter([("id", id), ("ok", ok)]),
+            other => serde_json::json!(other),
+        }
+    }
+
     pub fn is_reply(&self) -> bool {
         matches!(self, Self::Ok { .. } | Self::Error { .. })
     }
