@@ -1,8 +1,10 @@
 """The bridge's figures. Each function yields rows: what, the figure, and its goal."""
 
+import itertools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -61,6 +63,34 @@ def turn(folder: Path, floor: Floor) -> Iterator[Row]:
                 took += [rig.turn(steps) for _ in range(rounds)]
             measured = f"{ms(median(took))}, the floor plus {ms(median(took) - median(base))}"
             yield f"Utterance to first submitTask, {steps} steps", measured, "one sync plus 1 ms"
+
+
+def management(folder: Path) -> Iterator[Row]:
+    def answered(rig: Rig, command: dict[str, object]) -> float:
+        start = time.perf_counter()
+        rig.cloud.send(command)
+        receipt = rig.cloud.until(lambda message: message["type"] == "receipt")
+        assert receipt["status"] == "accepted", receipt
+        return time.perf_counter() - start
+
+    with Rig(folder) as rig:
+        versions = itertools.count(1)
+        for tokens in (1, 2000):
+            words = "".join(f'[tokens.t{n}]\ncapability = "move"\n' for n in range(tokens))
+            command = {"type": "configure", "vocabulary": words}
+            took = [answered(rig, {**command, "version": next(versions)}) for _ in range(21)]
+            yield f"configure to its receipt, {tokens:,} tokens", ms(median(took)), ""
+    for steps in (3, 256):
+        shutil.rmtree(folder / "state")
+        with Rig(folder) as rig:
+            rig.play(steps)
+            saved, start = folder / "state/recordings/000001-request.jsonl", time.perf_counter()
+            rig.process.send_signal(signal.SIGUSR1)
+            while not saved.exists():
+                time.sleep(0.0002)
+            saving = ms(time.perf_counter() - start)
+        figure = f"{saved.stat().st_size >> 10} KiB, saved in {saving}"
+        yield f"A recording of {steps} steps", f"{figure}, replayed in {timed('replay', saved)}", ""
 
 
 def footprint(folder: Path) -> Iterator[Row]:
@@ -199,15 +229,16 @@ def growth(folder: Path) -> Iterator[Row]:
     yield "Hand-off with 92,000+ unacknowledged", against(samples[3], samples[0], "none"), "1.5×"
 
 
-def commands(folder: Path) -> Iterator[Row]:
-    def timed(*arguments: str | os.PathLike[str]) -> str:
-        times = []
-        for _ in range(11):
-            start = time.perf_counter()
-            subprocess.run([BINARY, *arguments], check=True, stdout=subprocess.DEVNULL)
-            times.append(time.perf_counter() - start)
-        return f"{median(times) * 1e3:.1f} ms"
+def timed(*arguments: str | os.PathLike[str]) -> str:
+    times = []
+    for _ in range(11):
+        start = time.perf_counter()
+        subprocess.run([BINARY, *arguments], check=True, stdout=subprocess.DEVNULL)
+        times.append(time.perf_counter() - start)
+    return f"{median(times) * 1e3:.1f} ms"
 
+
+def commands(folder: Path) -> Iterator[Row]:
     for steps in (3, 256):
         (folder / "plan.json").write_text(json.dumps(chain("wf", steps)))
         yield f"check, {steps} steps", timed("check", folder / "plan.json"), ""
@@ -217,7 +248,7 @@ def commands(folder: Path) -> Iterator[Row]:
 
 
 def console() -> Iterator[Row]:
-    def timed(url: str, body: object = None) -> str:
+    def fetched(url: str, body: object = None) -> str:
         data = json.dumps(body).encode() if body else None
         request = urllib.request.Request(url, data, {"content-type": "application/json"})
         times = []
@@ -231,9 +262,9 @@ def console() -> Iterator[Row]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = process.stdout.readline().split()[1] if process.stdout else ""
-            yield "console, the page", timed(url), ""
+            yield "console, the page", fetched(url), ""
             for steps in (3, 256):
                 draft = {"text": json.dumps(chain("wf", steps))}
-                yield f"console, admission of {steps} steps", timed(f"{url}api/preview", draft), ""
+                yield f"console, admission of {steps} steps", fetched(f"{url}api/preview", draft), ""
         finally:
             process.terminate()

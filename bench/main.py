@@ -27,6 +27,7 @@ def main() -> None:
         "dbos": lambda folder: peer("dbos", folder, hand_offs),
         "restate": lambda folder: peer("restate", folder, hand_offs),
         "turn": lambda folder: figures.turn(folder, floor),
+        "management": figures.management,
         "footprint": figures.footprint,
         "flash": figures.flash,
         "cancel": lambda folder: figures.cancel(folder, 0),

@@ -1,42 +1,9 @@
-use std::path::{Path, PathBuf};
+mod common;
+
 use std::process::Command;
 
+use common::{root, run, run_on};
 use serde_json::{Value, json};
-
-struct Outcome {
-    code: i32,
-    out: String,
-    err: String,
-}
-
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
-
-fn run(args: &[&str]) -> Outcome {
-    let output = Command::new(env!("CARGO_BIN_EXE_a1-bridge"))
-        .args(args)
-        .current_dir(root())
-        .output()
-        .unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Outcome {
-        code: output.status.code().unwrap(),
-        out: text(output.stdout),
-        err: text(output.stderr),
-    }
-}
-
-/// Runs with `FILE` standing for a file of this content.
-fn run_on(content: impl AsRef<[u8]>, args: &[&str]) -> Outcome {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("given");
-    std::fs::write(&path, content).unwrap();
-    run(&args
-        .iter()
-        .map(|it| if *it == "FILE" { path.to_str().unwrap() } else { it })
-        .collect::<Vec<_>>())
-}
 
 fn events(out: &str) -> Vec<String> {
     let messages = out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());

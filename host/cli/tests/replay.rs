@@ -29,34 +29,46 @@ fn the_states_of_earlier_releases_open() {
 #[test]
 fn a_runner_that_acts_otherwise_is_caught_at_its_first_wrong_output() {
     let recording = stuck_wheel();
-    let rows: [(&str, &str, &[&str]); 3] = [
+    let rows = [
         // It offers less, it waits less long for a call, and it numbers its calls otherwise.
-        (r#""mode":"full""#, r#""mode":"shadow""#, &[r#"{"send":{"type":"hello""#]),
-        (r#""timeout_ms":5000"#, r#""timeout_ms":4000"#, &["wake_at\":1"]),
-        (r#""next_id":1"#, r#""next_id":2"#, &[r#"{"call""#]),
+        (r#""mode":"full""#, r#""mode":"shadow""#, line_with(&recording, &[r#"{"type":"hello""#])),
+        (r#""timeout_ms":5000"#, r#""timeout_ms":4000"#, first_deadline(&recording)),
+        (r#""next_id":1"#, r#""next_id":2"#, line_with(&recording, &[r#"{"call""#])),
     ];
-    for (was, is, first_wrong) in rows {
+    for (was, is, line) in rows {
         let outcome = run_on(recording.replacen(was, is, 1), &["replay", "FILE"]);
-        let line = if was.contains("timeout") { first_deadline(&recording) } else { line_with(&recording, first_wrong) };
-        assert!(outcome.out.contains(&format!("The output at line {line} differs")), "{is}: {}", outcome.out);
+        assert!(
+            outcome.out.contains(&format!("The output at line {line} differs")),
+            "{is}: {}",
+            outcome.out
+        );
         assert_eq!(outcome.code, 1);
     }
 }
 
 fn first_deadline(recording: &str) -> usize {
-    1 + recording.lines().position(|line| line.contains("wake_at") && !line.contains("null")).unwrap()
+    1 + recording
+        .lines()
+        .position(|line| line.contains("wake_at") && !line.contains("null"))
+        .unwrap()
 }
 
 #[test]
 fn another_catalog_reads_the_same_raw_messages() {
     let recording = stuck_wheel();
-    let with = |catalog: &str| run_on(catalog, &["replay", "tests/recordings/wheel-stuck.jsonl", "--catalog", "FILE"]);
+    let with = |catalog: &str| {
+        run_on(catalog, &["replay", "tests/recordings/wheel-stuck.jsonl", "--catalog", "FILE"])
+    };
     assert_eq!(with("tokens.sk_7.capability = \"clean\"").code, 0);
 
     let outcome = with("dialect.reason_codes.PATH_BLOCKED = \"WHEEL_STUCK\"");
     let line = line_with(&recording, &[r#"{"event""#, "\"output\"", "WHEEL_STUCK"]);
     let sent = line_with(&recording, &[r#"{"send""#, "WHEEL_STUCK"]);
-    assert!(outcome.out.contains(&format!("The output at line {} differs", line.min(sent))), "{}", outcome.out);
+    assert!(
+        outcome.out.contains(&format!("The output at line {} differs", line.min(sent))),
+        "{}",
+        outcome.out
+    );
     assert!(outcome.out.contains("send.reason_code"), "{}", outcome.out);
 }
 
@@ -81,5 +93,9 @@ fn a_file_as_people_pass_it_on_plays_or_is_explained() {
 #[test]
 fn a_robots_text_cannot_steer_the_terminal() {
     let outcome = run_on(stuck_wheel().replace("QUEUED", "\\u001b[2J\\nX"), &["replay", "FILE"]);
-    assert!(outcome.out.contains("[2J") && !outcome.out.contains('\u{1b}') && !outcome.out.contains("\nX"));
+    assert!(
+        outcome.out.contains("[2J")
+            && !outcome.out.contains('\u{1b}')
+            && !outcome.out.contains("\nX")
+    );
 }

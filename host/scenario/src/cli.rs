@@ -39,7 +39,7 @@ pub struct Args {
     /// Print one JSON line for each scenario, with every message that it produced
     #[arg(long)]
     pub json: bool,
-    /// Also write a JUnit XML report, with one test case for each scenario file
+    /// Also write a JUnit XML report, with one test case for each scenario
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
     /// Write what happened into the expectations of failing scenarios, for you to review
@@ -114,6 +114,7 @@ fn play_file(
 ) -> anyhow::Result<Vec<ScenarioSummary>> {
     let text = format::read(path)?;
     let (mut summaries, mut runs) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
     for (position, scenario) in format::parse(&text, path)?.into_iter().enumerate() {
         let name = scenario.name.clone();
         if args.only.as_ref().is_some_and(|part| !name.contains(part)) {
@@ -122,22 +123,29 @@ fn play_file(
         if let Some(obstacle) = scenario.obstacle_on(stage) {
             let printed = format!("left    {name}: {obstacle}\n");
             output.extend((!args.json).then_some(printed.as_str()));
-            summaries.push(ScenarioSummary { name, verdict: Verdict::LeftOut(obstacle), printed });
+            summaries.push(ScenarioSummary {
+                name,
+                verdict: Verdict::LeftOut(obstacle),
+                time: Duration::ZERO,
+                printed,
+            });
         } else {
+            let started = Instant::now();
             let (outcome, updated, not_updated) = (scenario.play_on(stage), Vec::new(), Vec::new());
             runs.push(Run { position, scenario, outcome, updated, not_updated });
+            times.push(started.elapsed());
         }
     }
     if args.update {
         update(path, &text, stage, &mut runs)?;
     }
-    for run in runs {
+    for (run, time) in runs.into_iter().zip(times) {
         let printed = report(&run, args.timeline);
         *output += &if args.json { json_line(&run) } else { printed.clone() };
         let Run { scenario, outcome, .. } = run;
         let verdict =
             if outcome.passed() { Verdict::Passed } else { Verdict::Failed(outcome.differences()) };
-        summaries.push(ScenarioSummary { name: scenario.name, verdict, printed });
+        summaries.push(ScenarioSummary { name: scenario.name, verdict, time, printed });
     }
     Ok(summaries)
 }

@@ -1,72 +1,53 @@
-//! The JUnit XML report: one test case for each file.
+//! The JUnit XML report: a suite for each file, and a test case for each scenario.
 
 use std::{fs, path::Path};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::{
-    play::indented,
-    summary::{FileSummary, ScenarioSummary, Verdict},
-};
-
-const SUITE: &str = "a1-bridge scenario";
-/// Jenkins reads what stands before the last dot as the package.
-const CLASS: &str = "a1-bridge.scenario";
+use crate::summary::{FileSummary, ScenarioSummary, Verdict};
 
 pub(crate) fn write(path: &Path, files: &[FileSummary]) -> anyhow::Result<()> {
-    let time = files.iter().map(|file| file.time).sum();
-    let mut suite = TestSuite::new(SUITE);
-    suite.set_time(time).add_test_cases(files.iter().map(test_case));
-    let mut report = Report::new(SUITE);
-    report.set_time(time).add_test_suite(suite);
+    let mut report = Report::new("a1-bridge scenario");
+    report
+        .set_time(files.iter().map(|file| file.time).sum())
+        .add_test_suites(files.iter().map(suite));
     path.parent().map(fs::create_dir_all).transpose()?;
     Ok(fs::write(path, report.to_string()?)?)
 }
 
-fn test_case(file: &FileSummary) -> TestCase {
-    let status = match &file.scenarios {
-        Ok(scenarios) => status_of(scenarios),
+fn suite(file: &FileSummary) -> TestSuite {
+    let path = visible(&file.path.to_string_lossy());
+    let mut cases = match &file.scenarios {
+        Ok(scenarios) => scenarios.iter().map(test_case).collect(),
         Err(error) => {
             let status = TestCaseStatus::non_success(NonSuccessKind::Error);
-            explained(status, error.lines().next().unwrap_or_default(), error)
+            vec![TestCase::new(
+                &path,
+                explained(status, error.lines().next().unwrap_or_default(), error),
+            )]
         }
     };
-    let mut case = TestCase::new(visible(&file.path.to_string_lossy()), status);
-    case.set_classname(CLASS).set_time(file.time);
-    if let Ok(scenarios) = &file.scenarios {
-        let printed: String = scenarios.iter().map(|it| it.printed.as_str()).collect();
-        case.set_system_out(visible(&printed));
-    }
-    case
+    // Jenkins reads what stands before the last dot as the package.
+    let class = path.trim_end_matches(".toml");
+    cases.iter_mut().for_each(|case| _ = case.set_classname(class));
+    let mut suite = TestSuite::new(&path);
+    suite.set_time(file.time).add_test_cases(cases);
+    suite
 }
 
-fn status_of(scenarios: &[ScenarioSummary]) -> TestCaseStatus {
-    let (mut passed, mut failures, mut obstacles) = (0, Vec::new(), Vec::new());
-    for ScenarioSummary { name, verdict, .. } in scenarios {
-        match verdict {
-            Verdict::Passed => passed += 1,
-            Verdict::Failed(differences) => {
-                failures.push(format!("{name}\n{}", indented(differences)))
-            }
-            Verdict::LeftOut(obstacle) => obstacles.push(format!("{name}: {obstacle}\n")),
-        }
-    }
-    if !failures.is_empty() {
-        let message = format!("{} of {} scenarios failed", failures.len(), failures.len() + passed);
-        explained(
+fn test_case(scenario: &ScenarioSummary) -> TestCase {
+    let status = match &scenario.verdict {
+        Verdict::Passed => TestCaseStatus::success(),
+        Verdict::Failed(differences) => explained(
             TestCaseStatus::non_success(NonSuccessKind::Failure),
-            &message,
-            &failures.concat(),
-        )
-    } else if passed == 0 {
-        explained(
-            TestCaseStatus::skipped(),
-            "none of its scenarios was played",
-            &obstacles.concat(),
-        )
-    } else {
-        TestCaseStatus::success()
-    }
+            differences.first().map_or("", String::as_str),
+            &differences.join("\n"),
+        ),
+        Verdict::LeftOut(obstacle) => explained(TestCaseStatus::skipped(), obstacle, obstacle),
+    };
+    let mut case = TestCase::new(visible(&scenario.name), status);
+    case.set_time(scenario.time).set_system_out(visible(&scenario.printed));
+    case
 }
 
 fn explained(mut status: TestCaseStatus, message: &str, description: &str) -> TestCaseStatus {

@@ -14,6 +14,7 @@ pub(crate) struct FileSummary {
 pub(crate) struct ScenarioSummary {
     pub name: String,
     pub verdict: Verdict,
+    pub time: Duration,
     /// The report for people.
     pub printed: String,
 }

@@ -21,7 +21,7 @@ fn all<'a>(xml: &'a Document, tag: &str) -> Vec<Node<'a, 'a>> {
 }
 
 #[test]
-fn each_file_is_a_test_case_with_its_verdict() {
+fn each_scenario_is_a_test_case_with_its_verdict() {
     let folder = tempfile::tempdir().unwrap();
     let fails = format!("{PASSES}{PASSES}did = ['one']\n[[scenario.then]]\ndid = ['two']");
     let left_out = PASSES.replace("name", "needs = ['echo']\nname");
@@ -33,19 +33,26 @@ fn each_file_is_a_test_case_with_its_verdict() {
     assert!(error.contains("a.toml") && error.ends_with("1 of 3 scenarios failed"), "{error}");
 
     let xml = Document::parse(&report).unwrap();
-    let counts = ["tests", "errors", "failures", "skipped"]
-        .map(|it| all(&xml, "testsuite")[0].attribute(it));
-    assert_eq!(counts, ["4", "1", "1", "1"].map(Some), "{report}");
+    let counts = ["tests", "errors", "failures", "skipped"].map(|it| {
+        all(&xml, "testsuite")
+            .iter()
+            .map(|suite| suite.attribute(it).unwrap().parse::<u32>().unwrap())
+            .sum::<u32>()
+    });
+    assert_eq!(counts, [5, 1, 1, 1], "{report}");
     for (tag, file, parts) in [
         ("error", "a.toml", &["line 1"][..]),
         ("failure", "b.toml", &["then 1: did: expected `one`", "then 2: did: expected `two`"]),
-        ("skipped", "c.toml", &["quiet: it needs echo"]),
+        ("skipped", "c.toml", &["it needs echo"]),
     ] {
         let node = all(&xml, tag)[0];
-        assert!(node.parent().unwrap().attribute("name").unwrap().ends_with(file), "{report}");
+        assert!(
+            node.parent().unwrap().parent().unwrap().attribute("name").unwrap().ends_with(file),
+            "{report}"
+        );
         assert!(parts.iter().all(|part| node.text().unwrap().contains(part)), "{report}");
     }
-    let seconds = |case: &Node| case.attribute("time").unwrap().parse::<f64>().unwrap();
+    let seconds = |case: &Node| case.attribute("time").unwrap_or("0").parse::<f64>().unwrap();
     assert!(all(&xml, "testcase").iter().map(seconds).sum::<f64>() > 0.0, "{report}");
 }
 
@@ -58,9 +65,10 @@ fn any_text_stays_text() {
     let report = run_in(folder.path(), &[]).1;
     let xml = Document::parse(&report).unwrap();
     let failure = all(&xml, "failure")[0].text().unwrap();
-    assert!(failure.starts_with(r"안방 <b> & ]]> \u{0} \u{1b}[31m \t \u{ffff} 끝"), "{failure}");
+    let name = all(&xml, "testcase")[0].attribute("name");
+    assert_eq!(name, Some(r"안방 <b> & ]]> \u{0} \u{1b}[31m \t \u{ffff} 끝"));
     assert!(failure.contains("`</failure>`"), "{failure}");
-    assert!(all(&xml, "testcase")[0].attribute("name").unwrap().ends_with("거실 <&>.toml"));
+    assert!(all(&xml, "testsuite")[0].attribute("name").unwrap().ends_with("거실 <&>.toml"));
 }
 
 #[test]
