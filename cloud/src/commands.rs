@@ -11,14 +11,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::intent::Intent;
+use crate::repeat::{FIRST_REPEAT_MS, next_repeat_ms};
 use crate::step::Step;
 use crate::steps::Steps;
 use crate::supervisor::Spoken;
 
 /// Motion that waited longer than this for its robot would come as a surprise.
 const LIFETIME_MS: u64 = 120_000;
-const FIRST_REPEAT_MS: u64 = 5_000;
-const LONGEST_REPEAT_MS: u64 = 300_000;
 
 /// Something to tell a robot about one workflow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -286,7 +285,6 @@ impl Commands {
         self.iter().enumerate().filter(may_go).map(|(at, _)| at).collect()
     }
 
-    /// Each waits as long as it has been unanswered, within bounds.
     pub fn take_due(&mut self, now_ms: u64) -> Vec<CloudMessage> {
         // A plan tells the robot when it expires; a resume has no field for that.
         self.unanswered.retain(|it| {
@@ -297,8 +295,7 @@ impl Commands {
         for at in self.sendable() {
             let it = &mut self.unanswered[at];
             if it.due_at_ms <= now_ms {
-                let age_ms = now_ms.saturating_sub(it.issued_at_ms);
-                it.due_at_ms = now_ms + age_ms.clamp(FIRST_REPEAT_MS, LONGEST_REPEAT_MS);
+                it.due_at_ms = next_repeat_ms(it.issued_at_ms, now_ms);
                 due.push(it.command.message.clone());
             }
         }

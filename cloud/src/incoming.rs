@@ -1,7 +1,9 @@
 //! Reads what a bridge sends, and says whose it is.
 
-use a1_bridge::contract::{Ack, CloudMessage, Query, Signal, SpokenTurn, Upstream};
+use a1_bridge::contract::{Ack, CloudMessage, Query, Receipt, Signal, SpokenTurn, Upstream};
 use serde_json::Value;
+
+use crate::Member;
 
 /// A message from a bridge.
 #[derive(Clone, Debug)]
@@ -40,6 +42,11 @@ impl Incoming {
     pub fn workflow_ids(&self) -> Vec<&str> {
         let listed = match self {
             Self::Known(Upstream::Hello(hello)) => &hello.workflows,
+            // The status of one workflow is for whoever asked.
+            Self::Known(Upstream::Status(status)) if status.cloud_workflow_id.is_some() => {
+                return Vec::new();
+            }
+            Self::Known(message) if Member::has_asked_for(message) => return Vec::new(),
             Self::Known(Upstream::Status(status)) => &status.workflows,
             Self::Known(Upstream::TaskEvent(event)) => return vec![&event.cloud_workflow_id],
             Self::Known(Upstream::Receipt(receipt)) => {
@@ -58,6 +65,19 @@ impl Incoming {
         listed.iter().map(|workflow| workflow.cloud_workflow_id.as_str()).collect()
     }
 
+    pub fn receipt(&self) -> Option<&Receipt> {
+        match self {
+            Self::Known(Upstream::Receipt(receipt)) => Some(receipt),
+            _ => None,
+        }
+    }
+
+    /// Of the command or the question that it answers.
+    pub fn request_id(&self) -> Option<&str> {
+        let Self::Known(message) = self else { return None };
+        request_id_of(message)
+    }
+
     pub fn turn(&self) -> Option<&SpokenTurn> {
         match self {
             Self::Known(Upstream::Turn(turn)) => Some(turn),
@@ -67,5 +87,18 @@ impl Incoming {
 
     pub fn is_hello(&self) -> bool {
         matches!(self, Self::Known(Upstream::Hello(_)))
+    }
+}
+
+pub(crate) fn request_id_of(message: &Upstream) -> Option<&str> {
+    match message {
+        Upstream::Receipt(receipt) => receipt.request_id.as_deref(),
+        Upstream::Status(status) => status.request_id.as_deref(),
+        Upstream::DeviceContext(report) => report.request_id.as_deref(),
+        Upstream::Recording(part) => part.request_id.as_deref(),
+        Upstream::Hello(_)
+        | Upstream::TaskEvent(_)
+        | Upstream::DeviceSignal(_)
+        | Upstream::Turn(_) => None,
     }
 }

@@ -4,8 +4,11 @@
 //! A [`Goal`] follows one workflow. Store it after each change; only then acknowledge the message,
 //! or send the commands. [`Supervised`] adds the calls to your planner, for handlers that run at
 //! once and may die. A [`Robot`] knows where to send. A [`Deliberation`] answers a spoken turn.
+//! A [`Member`] rolls a [`Configuration`] out to one robot and keeps its counts, [`Credentials`]
+//! rotate its token, and a [`FleetView`] sums the members up.
 
 mod commands;
+mod fleet;
 mod goal;
 mod incoming;
 mod intent;
@@ -14,6 +17,7 @@ mod order;
 mod presence;
 mod preview;
 mod remainder;
+mod repeat;
 mod robot;
 mod signals;
 mod step;
@@ -23,6 +27,10 @@ mod supervisor;
 mod view;
 
 pub use commands::{Command, NotACommand};
+pub use fleet::{
+    Admitted, BrokenDownload, Catalogs, Cause, Configuration, Coverage, Credentials, Download,
+    FleetView, Member, MemberView, Misconfigured, Rotation, Standing, VersionCounts, Versions,
+};
 pub use goal::{Goal, REPLAN_BUDGET};
 pub use incoming::Incoming;
 pub use intent::{DesiredEffect, Effect, Intent};

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use a1_bridge::Room;
-use a1_bridge::contract::{DeviceSignal, Fields, Hello, SpokenTurn, Upstream};
+use a1_bridge::contract::{CloudMessage, DeviceSignal, Fields, Hello, SpokenTurn, Upstream};
 use serde::{Deserialize, Serialize};
 
-use crate::Incoming;
+use crate::{Admitted, Incoming, Member};
 
 const KEPT_SIGNALS: usize = 32;
 
@@ -17,6 +17,11 @@ pub struct Robot {
     pub connection_id: Option<String>,
     /// Of its newest connection, also once that has ended.
     connected_at_ms: u64,
+    /// Of the token with which that was made, if the gateway tells.
+    #[serde(default)]
+    token_serial: Option<u64>,
+    #[serde(default)]
+    pub member: Member,
     pub hello: Option<Hello>,
     pub context: Option<Fields>,
     /// From the last context that had a usable map.
@@ -31,13 +36,36 @@ pub struct Robot {
 impl Robot {
     /// Any message shows that its connection is up, so a lost `hello` costs nothing. True if this
     /// is a new one, and the commands without a receipt should be sent again.
-    pub fn note_connection(&mut self, id: &str, connected_at_ms: u64) -> bool {
+    pub fn note_connection(
+        &mut self,
+        id: &str,
+        connected_at_ms: u64,
+        token_serial: Option<u64>,
+    ) -> bool {
         let is_new =
             connected_at_ms > self.connected_at_ms && self.connection_id.as_deref() != Some(id);
         if is_new {
             (self.connection_id, self.connected_at_ms) = (Some(id.to_owned()), connected_at_ms);
+            self.token_serial = token_serial;
+            self.member.repeat_commands();
         }
         is_new
+    }
+
+    /// Its connection, for its [`Credentials`](crate::Credentials).
+    pub fn admitted(&self) -> Option<Admitted> {
+        let serial = self.connection_id.as_ref().and(self.token_serial)?;
+        Some(Admitted { serial, connected_at_ms: self.connected_at_ms })
+    }
+
+    /// What to send now, ahead of any plan.
+    pub fn take_due(&mut self, now_ms: u64) -> Vec<CloudMessage> {
+        self.connection_id.as_ref().map(|_| self.member.take_due(now_ms)).unwrap_or_default()
+    }
+
+    /// Nothing is due for a robot that is offline, since its next connection brings it back.
+    pub fn due_at_ms(&self) -> Option<u64> {
+        self.connection_id.as_ref().and(self.member.due_at_ms())
     }
 
     /// `connected_at_ms` is 0 if it is not known.
@@ -63,11 +91,16 @@ impl Robot {
         self.open_turn.as_ref().is_some_and(|(_, until_ms)| now_ms < *until_ms)
     }
 
-    pub fn hear(&mut self, message: &Incoming, connected_at_ms: u64) {
+    pub fn hear(&mut self, message: &Incoming, connected_at_ms: u64, now_ms: u64) {
         let Incoming::Known(message) = message else { return };
+        self.member.hear(message, connected_at_ms, now_ms);
         let is_current = connected_at_ms >= self.connected_at_ms;
         match message {
-            Upstream::Hello(hello) if is_current => self.hello = Some(hello.clone()),
+            Upstream::Hello(hello)
+                if is_current && !self.member.has_overtaken(hello, connected_at_ms) =>
+            {
+                self.hello = Some(hello.clone())
+            }
             Upstream::DeviceContext(report) if is_current => {
                 self.rooms = rooms_in(&report.context).or(self.rooms.take());
                 self.context = Some(report.context.clone());

@@ -41,10 +41,15 @@ def check(
 
     A room is a name, or has `id` and `name`. Without `rooms`, any room passes.
     """
+    return admit(plan, rooms, (catalog or Catalog()).native)
+
+
+def admit(
+    plan: Plan, rooms: Sequence[str | Mapping[str, object]] | None, native: _core.Catalog
+) -> Json:
     if isinstance(rooms, str):
         raise TypeError("rooms: expected a list of rooms, not one text")
     listed = rooms and [_room(room) for room in rooms]
-    native = (catalog or Catalog()).native
     with refusals():
         text = native.check(plan_text(plan), None if listed is None else json.dumps(listed))
     preview: Json = json.loads(text)

@@ -11,13 +11,13 @@ from botocore.config import Config
 from .admission import Catalog
 from .cloud import Cloud
 from .delivery import Gone, Post
-from .store import Item
+from .store import ROBOT, Item
 from .types import Callbacks, Json
 
 if TYPE_CHECKING:
     from mypy_boto3_dynamodb import DynamoDBClient
 
-# So that no one partition of the timer's index takes the whole fleet's writes.
+# So that no one partition of an index takes the whole fleet's writes.
 SHARDS = 8
 # A handler has 29 s, and the robot repeats what fails.
 CONFIG = Config(connect_timeout=2, read_timeout=4, retries={"mode": "standard", "max_attempts": 3})
@@ -51,11 +51,14 @@ class DynamoStore:
             "body": {"B": zlib.compress(item.text.encode())},
             "version": {"S": item.version},
         }
+        shard = {"N": str(zlib.crc32(device_id.encode()) % SHARDS)}
         if item.expires_at_ms is not None:
             fields["expires_at"] = {"N": str(item.expires_at_ms // 1000)}
         if item.due_at_ms is not None:
             fields["due_at_ms"] = {"N": str(item.due_at_ms)}
-            fields["due_shard"] = {"N": str(zlib.crc32(device_id.encode()) % SHARDS)}
+            fields["due_shard"] = shard
+        if key == ROBOT:
+            fields["fleet_shard"] = shard
         if item.is_open:
             fields["open_record"] = {"S": key}
         values: Json = {":new": fields["version"]} | ({":old": {"S": replaces}} if replaces else {})
@@ -75,16 +78,21 @@ class DynamoStore:
     def open_keys(self, device_id: str) -> list[str]:
         values = {":id": {"S": device_id}}
         found = self._query("open", "device_id = :id", values, ConsistentRead=True)
-        return [key for _, key in found]
+        return [it["record"]["S"] for it in found]
 
     def due(self, now_ms: int) -> list[tuple[str, str]]:
         condition = "due_shard = :shard AND due_at_ms <= :now"
         shards = ({":shard": {"N": str(it)}, ":now": {"N": str(now_ms)}} for it in range(SHARDS))
-        return [found for values in shards for found in self._query("due", condition, values)]
+        found = (it for values in shards for it in self._query("due", condition, values))
+        return [(it["device_id"]["S"], it["record"]["S"]) for it in found]
 
-    def _query(
-        self, index: str, condition: str, values: Json, **options: Any
-    ) -> Iterator[tuple[str, str]]:
+    def robots(self) -> list[tuple[str, str]]:
+        condition = "fleet_shard = :shard"
+        shards = ({":shard": {"N": str(it)}} for it in range(SHARDS))
+        found = (it for values in shards for it in self._query("fleet", condition, values))
+        return [(it["device_id"]["S"], zlib.decompress(it["body"]["B"]).decode()) for it in found]
+
+    def _query(self, index: str, condition: str, values: Json, **options: Any) -> Iterator[Json]:
         for page in self._client.get_paginator("query").paginate(
             TableName=self._table,
             IndexName=index,
@@ -92,7 +100,7 @@ class DynamoStore:
             ExpressionAttributeValues=values,
             **options,
         ):
-            yield from ((it["device_id"]["S"], it["record"]["S"]) for it in page["Items"])
+            yield from page["Items"]
 
 
 def gateway_post(callback_url: str) -> Post:

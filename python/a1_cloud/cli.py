@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-from . import Callbacks, Catalog, Cloud, Refused, SqliteStore, Store, check
+from . import Callbacks, Catalog, Cloud, Refused, SqliteStore, Store, fleet_cli
 from . import score as scoring
 from .local import LocalGateway
 from .shim import shim
@@ -67,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     command("cancel", "cancel a workflow", "robot", "workflow")
     command("stop", "stop a robot's moving and cleaning", "robot")
     command("add-robot", "print a new token for a robot; its old one stops working", "robot")
+    fleet_cli.add_commands(command)
     return parser
 
 
@@ -130,7 +131,7 @@ def _run(args: argparse.Namespace) -> None:
                 gateway.serve(Cloud(store, gateway.post, callbacks, catalog, allow_guests=guests))
         case "send":
             plan = Path(args.plan).read_text(encoding="utf-8-sig")
-            check(plan, cloud.robot(args.robot).rooms, catalog)
+            cloud.check(args.robot, plan)
             print(cloud.send(args.robot, plan))
         case "goal":
             if (goal := cloud.goal(args.robot, args.workflow)) is None:
@@ -142,3 +143,5 @@ def _run(args: argparse.Namespace) -> None:
             print(cloud.stop(args.robot))
         case "add-robot":
             print(add_robot(store, args.robot))
+        case _:
+            fleet_cli.run(args, cloud.fleet)

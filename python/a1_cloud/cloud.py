@@ -9,13 +9,14 @@ from concurrent.futures import Executor
 from functools import partial
 
 from . import _core
-from .admission import Catalog
+from .admission import Catalog, admit
 from .commands import Commands
 from .delivery import Change, Delivery, Owed, Post
+from .fleet import Fleet
 from .records import Records
 from .store import SqliteStore, Store
 from .supervisor import Supervisor
-from .tokens import is_id
+from .tokens import SERIAL, is_id
 from .types import Callbacks, Cancel, Decision, Goal, Json, Plan, Replan, Resume, Robot
 
 log = logging.getLogger("a1_cloud")
@@ -43,10 +44,11 @@ class Cloud:
         self.store = store or SqliteStore()
         self._records = Records(self.store)
         self._callbacks = callbacks or Callbacks()
-        catalog = catalog or Catalog()
+        self._catalog = catalog = catalog or Catalog()
         self._commands = Commands(catalog)
         self._clock = clock
         self._delivery = Delivery(self._records, post, clock, self._wants_job)
+        self.fleet = Fleet(self._delivery, catalog)
         self._supervisor = Supervisor(
             self._delivery, self._callbacks, catalog, allow_guests, self._carry_out
         )
@@ -57,13 +59,14 @@ class Cloud:
         With `executor`, callbacks run there, and a slow planner does not delay the next event.
         """
         request = event["requestContext"]
-        device_id = (request.get("authorizer") or {}).get("principalId")
-        if not device_id:
+        caller = request.get("authorizer") or {}
+        if not (device_id := caller.get("principalId")):
             log.error("an event has no principalId: $connect needs the authorizer")
             return {"statusCode": 401}
         connection, since = request["connectionId"], int(request["connectedAt"])
         if request["eventType"] == "MESSAGE":
-            self._hear(device_id, connection, since, event.get("body") or "", executor)
+            serial = int(caller[SERIAL]) if SERIAL in caller else None
+            self._hear(device_id, connection, since, serial, event.get("body") or "", executor)
         elif request["eventType"] == "DISCONNECT":
             self._delivery.note_closed(device_id, connection, since)
         return {"statusCode": 200}
@@ -74,23 +77,42 @@ class Cloud:
         With `executor`, the callbacks run there, and a slow one does not delay the next tick.
         """
         owed = []
-        for device_id, workflow_id in self._records.due_goals(self._clock()):
+        goals, chores = self._records.due(self._clock())
+        for device_id, workflow_id in goals:
             try:
                 owed.append(self._delivery.store(device_id, workflow_id, lambda _: None))
                 self._delivery.post_commands(device_id, owed[-1:])
             except Exception:
                 log.exception("%r, %r: left for the next tick", device_id, workflow_id)
+        self.fleet.tick(chores)
         self._run_jobs(owed, executor)
 
-    def send(self, device_id: str, plan: Plan, workflow_id: str | None = None) -> str:
+    def check(self, device_id: str, plan: Plan) -> Json:
+        """As `a1_cloud.check`, with this robot's rooms and the vocabulary that it was taught."""
+        robot = self._records.robot(device_id)
+        return admit(plan, json.loads(robot.stored())["rooms"], self._catalog.native.of(robot))
+
+    def send(
+        self,
+        device_id: str,
+        plan: Plan,
+        workflow_id: str | None = None,
+        *,
+        traceparent: str | None = None,
+    ) -> str:
         """Starts or extends a workflow, and gives its id. It is stored when this returns."""
         robot = self._records.robot(device_id)
-        command = self._commands.plan(plan, workflow_id, robot)
+        command = self._commands.plan(plan, workflow_id, robot, traceparent=traceparent)
         return self._issue(device_id, command)
 
-    def replan(self, device_id: str, workflow_id: str, plan: Plan) -> None:
+    def replan(
+        self, device_id: str, workflow_id: str, plan: Plan, *, traceparent: str | None = None
+    ) -> None:
         robot = self._records.robot(device_id)
-        self._issue(device_id, self._commands.plan(plan, workflow_id, robot, replan=True))
+        command = self._commands.plan(
+            plan, workflow_id, robot, replan=True, traceparent=traceparent
+        )
+        self._issue(device_id, command)
 
     def give_result(self, device_id: str, workflow_id: str, step_id: str, result: Json) -> None:
         """Completes a `cloud_step`."""
@@ -105,15 +127,39 @@ class Cloud:
         workflow_id: str,
         speaker_policy: Json | None = None,
         compensate: bool = False,
+        *,
+        traceparent: str | None = None,
     ) -> None:
-        command = self._commands.control("cancel", workflow_id, speaker_policy, compensate)
+        command = self._commands.control(
+            "cancel", workflow_id, speaker_policy, compensate, traceparent
+        )
         self._issue(device_id, command)
 
-    def pause(self, device_id: str, workflow_id: str, speaker_policy: Json | None = None) -> None:
-        self._issue(device_id, self._commands.control("pause", workflow_id, speaker_policy))
+    def pause(
+        self,
+        device_id: str,
+        workflow_id: str,
+        speaker_policy: Json | None = None,
+        *,
+        traceparent: str | None = None,
+    ) -> None:
+        command = self._commands.control(
+            "pause", workflow_id, speaker_policy, traceparent=traceparent
+        )
+        self._issue(device_id, command)
 
-    def resume(self, device_id: str, workflow_id: str, speaker_policy: Json | None = None) -> None:
-        self._issue(device_id, self._commands.control("resume", workflow_id, speaker_policy))
+    def resume(
+        self,
+        device_id: str,
+        workflow_id: str,
+        speaker_policy: Json | None = None,
+        *,
+        traceparent: str | None = None,
+    ) -> None:
+        command = self._commands.control(
+            "resume", workflow_id, speaker_policy, traceparent=traceparent
+        )
+        self._issue(device_id, command)
 
     def stop(self, device_id: str) -> str:
         """Stops the robot's moving and cleaning, whoever started them."""
@@ -134,7 +180,13 @@ class Cloud:
         )
 
     def _hear(
-        self, device_id: str, connection: str, since: int, body: str, executor: Executor | None
+        self,
+        device_id: str,
+        connection: str,
+        since: int,
+        token_serial: int | None,
+        body: str,
+        executor: Executor | None,
     ) -> None:
         try:
             message = _core.Message(body)
@@ -146,9 +198,9 @@ class Cloud:
         def note(robot: _core.Robot) -> bool:
             if message.is_turn():
                 robot.begin_turn(message, now)
-            return robot.hear(message, connection, since)
+            return robot.hear(message, connection, since, token_serial, now)
 
-        is_new = self._records.change_robot(device_id, now, note)
+        is_new = self._delivery.change_robot(device_id, note)
         named = message.workflow_ids()
         others = self._records.open_goals(device_id) if is_new or message.is_hello() else []
         steps = []
@@ -162,7 +214,9 @@ class Cloud:
 
             steps.append(self._delivery.store(device_id, workflow_id, hear))
         self._delivery.post_to(device_id, connection, message.replies())
-        self._carry_out(device_id, steps, executor)
+        self._delivery.post_commands(device_id, steps)
+        self.fleet.hear(device_id, message, body, is_new)
+        self._run_jobs(steps, executor)
         if message.is_turn():
             _call_on(executor, partial(self._take_turn, device_id, message, now))
 

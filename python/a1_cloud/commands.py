@@ -14,11 +14,16 @@ class Commands:
         self._catalog = catalog.native
 
     def plan(
-        self, plan: Plan, workflow_id: str | None, robot: _core.Robot, replan: bool = False
+        self,
+        plan: Plan,
+        workflow_id: str | None,
+        robot: _core.Robot,
+        replan: bool = False,
+        traceparent: str | None = None,
     ) -> _core.Command:
         fallback = workflow_id or f"wf_{uuid.uuid4().hex}"
         with refusals():
-            command = self._catalog.plan(plan_text(plan), fallback, replan, robot)
+            command = self._catalog.plan(plan_text(plan), fallback, replan, traceparent, robot)
         if workflow_id not in (None, command.workflow_id()):
             raise ValueError(f"the plan names {command.workflow_id()!r}, not {workflow_id!r}")
         return command
@@ -37,12 +42,14 @@ class Commands:
         workflow_id: str,
         speaker_policy: Json | None = None,
         compensate: bool = False,
+        traceparent: str | None = None,
     ) -> _core.Command:
         message = {
             "type": f"{verb}_workflow",
             "cloud_workflow_id": workflow_id,
             "speaker_policy": speaker_policy,
             "compensate": compensate,
+            "traceparent": traceparent,
         }
         with refusals():
             return self._catalog.control(json.dumps(message))

@@ -57,16 +57,39 @@ class Delivery:
 
         return self.records.change_goal(device_id, workflow_id, self.clock(), apply)
 
+    def change_robot[T](self, device_id: str, change: Callable[[_core.Robot], T]) -> T:
+        """Stores the change, and then posts what the robot's own record has made due."""
+
+        def apply(robot: _core.Robot) -> tuple[T, list[str], str | None]:
+            outcome = change(robot)
+            return outcome, robot.take_due(self.clock()) if self.post else [], robot.connection_id()
+
+        outcome, texts, connection = self.records.change_robot(device_id, self.clock(), apply)
+        if connection:
+            self.post_to(device_id, connection, texts)
+        return outcome
+
     def post_commands(self, device_id: str, owed: list[Owed]) -> None:
         owed = sorted(owed, key=lambda it: not it.goal.has_unanswered_stop())
         self.post_to_robot(device_id, [command for it in owed for command in it.commands])
 
     def post_to_robot(self, device_id: str, texts: list[str]) -> None:
+        if not texts:
+            return
         # Read after the write: a connection that this misses finds the commands itself.
-        if texts and (connection := self.records.robot(device_id).connection_id()):
+        robot = self.records.robot(device_id)
+        if (connection := robot.connection_id()) is None:
+            return
+        try:
+            # A plan may use a word that the configuration teaches.
+            if robot.owes_configuration(self.clock()):
+                self.change_robot(device_id, lambda _: None)
+        finally:
             self.post_to(device_id, connection, texts)
 
-    def post_to(self, device_id: str, connection: str, texts: Iterable[str]) -> None:
+    def post_to(
+        self, device_id: str, connection: str, texts: Iterable[str], is_secret: bool = False
+    ) -> None:
         """A failure loses nothing: the robot repeats its event, and `tick` a command."""
         for text in texts:
             try:
@@ -76,7 +99,8 @@ class Delivery:
                 self.note_closed(device_id, connection, 0)
                 return
             except Exception as error:  # noqa: BLE001 - whatever the user's `post` raises
-                log.warning("cannot post to %r: %r", device_id, error)
+                # An error may quote the text.
+                log.warning("cannot post to %r: %r", device_id, type(error) if is_secret else error)
 
     def note_closed(self, device_id: str, connection: str, since: int) -> None:
         self.records.change_robot(

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http import HTTPStatus
+from weakref import WeakKeyDictionary
 
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
@@ -17,7 +18,7 @@ from websockets.sync.server import ServerConnection, serve
 
 from .cloud import Cloud
 from .delivery import Gone
-from .tokens import claimed_id, proven_id
+from .tokens import claimed, proven
 from .types import Json
 
 log = logging.getLogger("a1_cloud")
@@ -33,6 +34,7 @@ class LocalGateway:
     def __init__(self, port: int = 8800, check_tokens: bool = False) -> None:
         self._check_tokens = check_tokens
         self._connections: dict[str, ServerConnection] = {}
+        self._callers: WeakKeyDictionary[ServerConnection, Json] = WeakKeyDictionary()
         self._stopped = threading.Event()
         self._callbacks = ThreadPoolExecutor(CALLBACK_THREADS)
         self._server = serve(
@@ -77,16 +79,18 @@ class LocalGateway:
 
     def _admit(self, socket: ServerConnection, request: Request) -> Response | None:
         headers = dict(request.headers.raw_items())
-        found = proven_id(self._cloud.store, headers) if self._check_tokens else claimed_id(headers)
-        return None if found else socket.respond(HTTPStatus.FORBIDDEN, "unknown robot or token\n")
+        caller = proven(self._cloud.store, headers) if self._check_tokens else claimed(headers)
+        if caller is None:
+            return socket.respond(HTTPStatus.FORBIDDEN, "unknown robot or token\n")
+        self._callers[socket] = caller
+        return None
 
     def _converse(self, socket: ServerConnection) -> None:
         connection = uuid.uuid4().hex
-        headers = dict(socket.request.headers.raw_items()) if socket.request else {}
         request = {
             "connectionId": connection,
             "connectedAt": time.time_ns() // 1_000_000,
-            "authorizer": {"principalId": claimed_id(headers)},
+            "authorizer": self._callers[socket],
         }
         numbers = itertools.count()
 

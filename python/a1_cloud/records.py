@@ -6,9 +6,10 @@ import uuid
 from collections.abc import Callable
 
 from . import _core
-from .store import Item, Store
+from .store import ROBOT, Item, Store
 
-ROBOT = "robot"
+TOKEN = "token"
+QUESTION = "question#"
 GOAL = "goal#"
 DAY_MS = 86_400_000
 # A day longer than a bridge remembers a workflow's id.
@@ -37,15 +38,22 @@ class Records:
     def open_goals(self, device_id: str) -> list[str]:
         return [key.removeprefix(GOAL) for key in self.store.open_keys(device_id)]
 
-    def due_goals(self, now_ms: int) -> list[tuple[str, str]]:
-        return [(device, key.removeprefix(GOAL)) for device, key in self.store.due(now_ms)]
+    def credentials(self, device_id: str) -> _core.Credentials | None:
+        item = self.store.get(device_id, TOKEN)
+        return _core.Credentials(item.text) if item else None
+
+    def due(self, now_ms: int) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+        """The goals by their workflows' ids, and the other records by their keys."""
+        due = self.store.due(now_ms)
+        goals = [(device, key.removeprefix(GOAL)) for device, key in due if key.startswith(GOAL)]
+        return goals, [(device, key) for device, key in due if not key.startswith(GOAL)]
 
     def change_robot[T](self, device_id: str, now_ms: int, change: Callable[[_core.Robot], T]) -> T:
         def apply(old: Item | None) -> tuple[Item | None, T]:
             robot = _core.Robot(old.text if old else None)
             before = robot.stored()
             outcome, text = change(robot), robot.stored()
-            new = Item(text, uuid.uuid4().hex, now_ms + OPEN_KEPT_MS)
+            new = Item(text, uuid.uuid4().hex, now_ms + OPEN_KEPT_MS, robot.due_at_ms())
             return None if text == before else new, outcome
 
         return self.change(device_id, ROBOT, apply)

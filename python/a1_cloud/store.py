@@ -6,6 +6,9 @@ import threading
 from dataclasses import dataclass
 from typing import Protocol
 
+# The key of a robot's own record.
+ROBOT = "robot"
+
 
 @dataclass(frozen=True)
 class Item:
@@ -18,7 +21,7 @@ class Item:
 
 
 class Store(Protocol):
-    """`get` and `open_keys` must see every `put` that has returned. `due` may lag."""
+    """`get` and `open_keys` must see every `put` that has returned. The others may lag."""
 
     def get(self, device_id: str, key: str) -> Item | None: ...
 
@@ -30,6 +33,9 @@ class Store(Protocol):
     def due(self, now_ms: int) -> list[tuple[str, str]]:
         """The device id and key of each item that is due."""
 
+    def robots(self) -> list[tuple[str, str]]:
+        """The device id and text of each item whose key is `ROBOT`."""
+
 
 class SqliteStore:
     """One file, which threads and processes on one machine may share."""
@@ -37,7 +43,7 @@ class SqliteStore:
     def __init__(self, path: str | os.PathLike[str] = "a1-cloud.sqlite") -> None:
         self._lock = threading.Lock()
         self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-        self._db.executescript("""
+        self._db.executescript(f"""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL;
             CREATE TABLE IF NOT EXISTS items (
@@ -47,6 +53,7 @@ class SqliteStore:
             CREATE INDEX IF NOT EXISTS open ON items (device_id) WHERE is_open;
             CREATE INDEX IF NOT EXISTS due ON items (due_at_ms) WHERE due_at_ms IS NOT NULL;
             CREATE INDEX IF NOT EXISTS expiry ON items (expires_at_ms);
+            CREATE INDEX IF NOT EXISTS fleet ON items (device_id) WHERE key = '{ROBOT}';
         """)
 
     def get(self, device_id: str, key: str) -> Item | None:
@@ -76,3 +83,8 @@ class SqliteStore:
         with self._lock:
             self._db.execute("DELETE FROM items WHERE expires_at_ms < ?", (now_ms,))
             return self._db.execute(query, (now_ms,)).fetchall()
+
+    def robots(self) -> list[tuple[str, str]]:
+        query = f"SELECT device_id, text FROM items INDEXED BY fleet WHERE key = '{ROBOT}'"
+        with self._lock:
+            return self._db.execute(query).fetchall()

@@ -1,51 +1,68 @@
 """Binds a token to a device id. Only the token's hash is stored."""
 
-import hashlib
-import hmac
 import secrets
 import uuid
 from collections.abc import Mapping
 
-from .records import Records
+from . import _core
+from .records import TOKEN, Records
 from .store import Item, Store
 from .types import Json
 
-TOKEN = "token"
 ID_BYTES = 128
+# In the authorizer's context: which of the robot's tokens a connection showed.
+SERIAL = "token_serial"
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
 
 
 def add_robot(store: Store, device_id: str, token: str | None = None) -> str:
     """Gives the robot's token, which replaces any earlier one."""
-    token = secrets.token_urlsafe(32) if token is None else token.strip()
+    token = new_token() if token is None else token.strip()
     if not token or not is_id(device_id):
         raise ValueError(f"a robot needs a token, and an id of 1 to {ID_BYTES} bytes")
-    item = Item(_hashed(token), uuid.uuid4().hex)
-    Records(store).change(device_id, TOKEN, lambda _: (item, None))
+
+    def replace(old: Item | None) -> tuple[Item, None]:
+        credentials = _core.Credentials(old.text if old else None)
+        credentials.replace(_encodable(token))
+        return Item(credentials.stored(), uuid.uuid4().hex), None
+
+    Records(store).change(device_id, TOKEN, replace)
     return token
 
 
-def claimed_id(headers: Mapping[str, str]) -> str | None:
+def claimed(headers: Mapping[str, str]) -> Json | None:
+    """An event's `authorizer` for whoever the headers name, without any check of the token."""
     device_id = _header(headers, "x-device-id")
-    return device_id if is_id(device_id) else None
+    return {"principalId": device_id} if is_id(device_id) else None
 
 
-def proven_id(store: Store, headers: Mapping[str, str]) -> str | None:
-    device_id = claimed_id(headers)
+def proven(store: Store, headers: Mapping[str, str]) -> Json | None:
+    """The same with the token's serial, and only if the token is that robot's."""
+    caller = claimed(headers)
     scheme, _, token = _header(headers, "authorization").partition(" ")
-    known = store.get(device_id, TOKEN) if device_id and scheme.lower() == "bearer" else None
-    return device_id if known and hmac.compare_digest(known.text, _hashed(token.strip())) else None
+    if caller is None or scheme.lower() != "bearer":
+        return None
+    credentials = Records(store).credentials(caller["principalId"])
+    serial = credentials.admit(_encodable(token.strip())) if credentials else None
+    return None if serial is None else {**caller, SERIAL: str(serial)}
 
 
 def authorize(store: Store, event: Json) -> Json:
     """A Lambda authorizer for `$connect`. The device id becomes the `principalId`."""
-    device_id = proven_id(store, event.get("headers") or {})
+    caller = proven(store, event.get("headers") or {})
     statement = {
         "Action": "execute-api:Invoke",
-        "Effect": "Allow" if device_id else "Deny",
+        "Effect": "Allow" if caller else "Deny",
         "Resource": event["methodArn"],
     }
     policy = {"Version": "2012-10-17", "Statement": [statement]}
-    return {"principalId": device_id or "unknown", "policyDocument": policy}
+    if caller is None:
+        return {"principalId": "unknown", "policyDocument": policy}
+    context = {SERIAL: caller[SERIAL]}
+    return {"principalId": caller["principalId"], "policyDocument": policy, "context": context}
 
 
 def _header(headers: Mapping[str, str], name: str) -> str:
@@ -56,5 +73,6 @@ def is_id(text: str) -> bool:
     return isinstance(text, str) and 0 < len(text.encode(errors="replace")) <= ID_BYTES
 
 
-def _hashed(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+def _encodable(token: str) -> str:
+    """A header may hold a lone surrogate, which Rust's text cannot."""
+    return token.encode(errors="replace").decode()

@@ -18,6 +18,8 @@ type GoalState = Literal[
     "cancelled",
     "failed",
 ]
+type Mode = Literal["full", "non_motion", "shadow"]
+type Standing = Literal["unset", "current", "behind", "refused", "ahead", "unsupported"]
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,57 @@ class Robot:
     context: Json | None
     rooms: list[Json] | None
     signals: list[Json]
+
+
+@dataclass(frozen=True)
+class Member:
+    """One robot of the fleet, and where it stands with its configuration."""
+
+    device_id: str
+    connected: bool
+    standing: Standing
+    config_version: int
+    desired_version: int | None
+    # `reason_code` and `detail`, if it refused the desired version or has put it off.
+    cause: Json | None
+    # `bridge`, `agent`, `catalog_hash` and `mode`.
+    versions: Json | None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How often a capability completed, and how often with `physical` evidence."""
+
+    completions: int
+    physical: int
+    share: float
+
+
+@dataclass(frozen=True)
+class FleetView:
+    robots: list[Member]
+    next_version: int
+    standings: dict[Standing, int]
+    # For `config`, `catalog_hash`, `bridge`, `agent` and `mode`: how many robots have each value.
+    versions: dict[str, dict[str, int]]
+    reconnects: int
+    rejections: dict[str, int]
+    failures: dict[str, int]
+    coverage: dict[str, Coverage]
+
+
+@dataclass(frozen=True)
+class Rotation:
+    state: Literal["not_asked", "requested", "delivered", "done", "refused"]
+    reason_code: str | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    text: str
+    # The names of all that the robot keeps, oldest first.
+    saved: list[str]
 
 
 @dataclass(frozen=True)

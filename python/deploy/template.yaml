@@ -24,6 +24,7 @@ Resources:
         - { AttributeName: device_id, AttributeType: S }
         - { AttributeName: record, AttributeType: S }
         - { AttributeName: open_record, AttributeType: S }
+        - { AttributeName: fleet_shard, AttributeType: "N" }
         - { AttributeName: due_shard, AttributeType: "N" }
         - { AttributeName: due_at_ms, AttributeType: "N" }
       KeySchema:
@@ -42,6 +43,11 @@ Resources:
             - { AttributeName: due_shard, KeyType: HASH }
             - { AttributeName: due_at_ms, KeyType: RANGE }
           Projection: { ProjectionType: KEYS_ONLY }
+        - IndexName: fleet
+          KeySchema:
+            - { AttributeName: fleet_shard, KeyType: HASH }
+            - { AttributeName: device_id, KeyType: RANGE }
+          Projection: { ProjectionType: INCLUDE, NonKeyAttributes: [body] }
       TimeToLiveSpecification: { AttributeName: expires_at, Enabled: true }
 
   # Give this to any function of yours that sends commands.

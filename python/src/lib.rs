@@ -1,13 +1,13 @@
 //! `a1_cloud._core`: the cloud crate and the bridge's admission, with JSON text at the border.
 
+mod fleet;
 mod supervisor;
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use a1_bridge::Room;
 use a1_bridge::contract::{CloudMessage, Decoded, Plan, Rejection, decode, parse_json};
-use a1_cloud::{Incoming, Intent, Supervised};
+use a1_cloud::{Catalogs, Incoming, Intent, Supervised};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use serde::Serialize;
@@ -24,20 +24,28 @@ fn text(value: &impl Serialize) -> PyResult<String> {
 }
 
 #[pyclass(frozen)]
-struct Catalog(Arc<a1_bridge::Catalog>);
+struct Catalog(Catalogs);
 
 #[pymethods]
 impl Catalog {
     #[new]
     fn new(site: Option<&str>) -> PyResult<Self> {
         let builtin = || Ok(a1_bridge::Catalog::builtin());
-        site.map_or_else(builtin, a1_bridge::Catalog::with_site).map(Self).map_err(invalid)
+        site.map_or_else(builtin, a1_bridge::Catalog::with_site)
+            .map(Catalogs::new)
+            .map(Self)
+            .map_err(invalid)
+    }
+
+    /// With the vocabulary that the robot was taught.
+    fn of(&self, robot: &Robot) -> Self {
+        Self(Catalogs::new(self.0.of(&robot.0.member)))
     }
 
     fn check(&self, plan: &str, rooms: Option<&str>) -> PyResult<String> {
         let rooms: Option<Vec<Room>> =
             rooms.map(serde_json::from_str).transpose().map_err(invalid)?;
-        let preview = a1_bridge::preview(plan, &self.0, rooms.as_deref());
+        let preview = a1_bridge::preview(plan, self.0.provisioned(), rooms.as_deref());
         let preview = preview.map_err(|it| self.refusal(it))?;
         let (message, intent) = self.read(plan, &preview.cloud_workflow_id)?;
         intent.check(&message).map_err(|it| self.refusal(it))?;
@@ -50,19 +58,24 @@ impl Catalog {
         plan: &str,
         fallback_id: &str,
         replan: bool,
+        traceparent: Option<String>,
         robot: &Robot,
     ) -> PyResult<Command> {
         let (mut message, intent) = self.read(plan, fallback_id)?;
         message.replan |= replan;
+        message.traceparent = traceparent.or(message.traceparent);
         let rooms = robot.0.rooms.as_deref().unwrap_or_default();
         let message = CloudMessage::DeviceTaskRequests(Box::new(message));
-        a1_cloud::Command::new(message, intent, &self.0, rooms).map(Command).map_err(invalid)
+        a1_cloud::Command::new(message, intent, &self.0.of(&robot.0.member), rooms)
+            .map(Command)
+            .map_err(invalid)
     }
 
     fn control(&self, message: &str) -> PyResult<Command> {
         match decode(message) {
             Decoded::Message(message) => {
-                let command = a1_cloud::Command::new(message, Intent::default(), &self.0, &[]);
+                let command =
+                    a1_cloud::Command::new(message, Intent::default(), self.0.provisioned(), &[]);
                 command.map(Command).map_err(invalid)
             }
             Decoded::Unreadable { rejection, .. } => Err(self.refusal(rejection)),
@@ -86,7 +99,7 @@ impl Catalog {
         let fields = json!({
             "reason_code": rejection.code,
             "detail": rejection.detail,
-            "failure_reason": a1_bridge::explain_rejection(&rejection, &self.0),
+            "failure_reason": a1_bridge::explain_rejection(&rejection, self.0.provisioned()),
         });
         Refusal::new_err(fields.to_string())
     }
@@ -127,6 +140,10 @@ impl Message {
         self.0.workflow_ids()
     }
 
+    fn request_id(&self) -> Option<&str> {
+        self.0.request_id()
+    }
+
     fn is_turn(&self) -> bool {
         self.0.turn().is_some()
     }
@@ -156,10 +173,29 @@ impl Robot {
     }
 
     /// True if the connection is new.
-    fn hear(&mut self, message: &Message, connection_id: &str, connected_at_ms: u64) -> bool {
-        let is_new = self.0.note_connection(connection_id, connected_at_ms);
-        self.0.hear(&message.0, connected_at_ms);
+    fn hear(
+        &mut self,
+        message: &Message,
+        connection_id: &str,
+        connected_at_ms: u64,
+        token_serial: Option<u64>,
+        now_ms: u64,
+    ) -> bool {
+        let is_new = self.0.note_connection(connection_id, connected_at_ms, token_serial);
+        self.0.hear(&message.0, connected_at_ms, now_ms);
         is_new
+    }
+
+    fn take_due(&mut self, now_ms: u64) -> PyResult<Vec<String>> {
+        self.0.take_due(now_ms).iter().map(text).collect()
+    }
+
+    fn due_at_ms(&self) -> Option<u64> {
+        self.0.due_at_ms()
+    }
+
+    fn owes_configuration(&self, now_ms: u64) -> bool {
+        self.0.member.owes_configuration(now_ms)
     }
 
     fn note_closed(&mut self, connection_id: &str, connected_at_ms: u64) {
@@ -260,6 +296,8 @@ impl Goal {
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::fleet::{Configuration, Credentials, Download, fleet_view};
     #[pymodule_export]
     use super::supervisor::{Conclusion, Deliberation, Surroundings};
     #[pymodule_export]

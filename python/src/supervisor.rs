@@ -19,10 +19,10 @@ impl Surroundings {
         allows_guests: bool,
         runs_cloud_steps: bool,
     ) -> Self {
-        let a1_cloud::Robot { hello, context, rooms, .. } = &robot.0;
+        let a1_cloud::Robot { hello, context, rooms, member, .. } = &robot.0;
         let mut known = a1_cloud::Surroundings::new(
             device_id,
-            catalog.0.clone(),
+            catalog.0.of(member),
             Rules { allows_guests, runs_cloud_steps },
         );
         known.rooms.clone_from(rooms);

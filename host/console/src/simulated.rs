@@ -97,6 +97,8 @@ impl SimulatedRobot {
         let mut settings = toml::toml! { device_id = device_id state_dir = "state" };
         let endpoint = socket.to_string();
         settings.insert("device".into(), toml::toml! { endpoint = endpoint }.into());
+        // Its recordings are of nobody's home.
+        settings.insert("recording".into(), toml::toml! { cloud_may_fetch = true }.into());
         let mut cloud = toml::Table::try_from(uplink.anchored()?)?;
         cloud.extend(turn_timeout_ms.map(|ms| ("turn_timeout_ms".to_owned(), ms.into())));
         settings.insert("cloud".into(), cloud.into());

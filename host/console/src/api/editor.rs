@@ -43,6 +43,7 @@ pub async fn preview(
         .map(|id| cloud.exchange(id, |it| Ok(it.robot.rooms())))
         .transpose()?
         .flatten();
+    let catalog = cloud.catalog(robot.as_deref());
     let read =
         |action| Draft::read(&text, speaker_policy.as_ref(), &action, |it| format!("new {it}"));
     let judge = |draft: &Result<Draft, Rejection>| -> anyhow::Result<Verdict> {
@@ -52,7 +53,7 @@ pub async fn preview(
         };
         let run = robot.as_ref().map(|id| cloud.read(|record| record.run(id, draft.workflow())));
         let goal = run.transpose()?.flatten().map(|run| run.supervised.goal);
-        Ok(draft.verdict(goal.as_ref(), &console.catalog, rooms.as_deref()))
+        Ok(draft.verdict(goal.as_ref(), &catalog, rooms.as_deref()))
     };
     let judge_change = |action: fn(String) -> Action| {
         workflow.clone().map(|it| judge(&read(action(it)))).transpose()

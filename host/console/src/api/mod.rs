@@ -5,6 +5,8 @@ mod conversation;
 mod editor;
 mod faults;
 mod files;
+mod fleet;
+mod recordings;
 mod state;
 
 use std::sync::Arc;
@@ -53,6 +55,13 @@ pub(crate) fn routes(console: Arc<Console>) -> axum::Router {
         .route("/api/fault", post(faults::inject))
         .route("/api/save", get(files::save))
         .route("/api/open", post(files::open).layer(DefaultBodyLimit::max(files::MOST_BYTES)))
+        .route("/api/fleet", get(fleet::view))
+        .route("/api/configuration", get(fleet::configuration).post(fleet::configure))
+        .route("/api/recording", post(recordings::fetch))
+        .route(
+            "/api/replay",
+            post(recordings::play).layer(DefaultBodyLimit::max(recordings::MOST_BYTES)),
+        )
         .with_state(console)
 }
 

@@ -7,7 +7,7 @@ use a1_bridge::Catalog;
 use a1_bridge::contract::{
     CloudMessage, Control, EventName, Hello, Plan, Query, Reply, StepRequest, Upstream,
 };
-use a1_cloud::{Command, Incoming, Intent, Supervised};
+use a1_cloud::{Catalogs, Command, Configuration, Incoming, Intent, Member, Supervised};
 
 use super::robot::{Received, Robot};
 use crate::record::{Entry, Note, Origin, Record, Run, RunSummary};
@@ -19,7 +19,7 @@ pub struct Exchange<'a> {
     pub id: &'a str,
     pub robot: &'a mut Robot,
     pub record: &'a Record,
-    pub catalog: &'a Arc<Catalog>,
+    pub(super) catalogs: &'a Catalogs,
     pub now_ms: u64,
     /// Without a link they can be thrown away, since `hello` brings commands back.
     pub(super) outgoing: Vec<CloudMessage>,
@@ -32,6 +32,20 @@ impl Exchange<'_> {
         format!("{prefix}_{:x}", self.stamp())
     }
 
+    /// With the vocabulary that the robot was taught.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalogs.of(&self.robot.member)
+    }
+
+    pub(super) fn configure(&mut self, configuration: &Configuration) -> anyhow::Result<()> {
+        let mut robot = self.robot.clone();
+        robot.member.configure(configuration)?;
+        // If it cannot be stored, it must not be sent later either.
+        self.record.put_robot(self.id, &robot)?;
+        *self.robot = robot;
+        self.send_due()
+    }
+
     /// Sends a command until it has its receipt. `origin` counts only if the workflow is new.
     pub fn send(
         &mut self,
@@ -40,7 +54,7 @@ impl Exchange<'_> {
         origin: Origin,
     ) -> anyhow::Result<()> {
         let rooms = self.robot.rooms().unwrap_or_default();
-        let command = Command::new(message, intent, self.catalog, &rooms)?;
+        let command = Command::new(message, intent, &self.catalog(), &rooms)?;
         let issued_at_ms = self.stamp();
         self.issue(command, origin, issued_at_ms)
     }
@@ -120,6 +134,7 @@ impl Exchange<'_> {
 
     /// Has the commands ready that are new, or due again. The timeline shows each once.
     pub fn send_due(&mut self) -> anyhow::Result<()> {
+        self.send_members_due()?;
         for mut run in self.record.due_runs(self.id, self.now_ms)? {
             for message in run.supervised.goal.take_due(self.now_ms) {
                 let note = match self.robot.connected_at_ms {
@@ -144,10 +159,27 @@ impl Exchange<'_> {
         Ok(())
     }
 
+    /// Ahead of any plan, which may use a word that the configuration teaches.
+    fn send_members_due(&mut self) -> anyhow::Result<()> {
+        if self.robot.connected_at_ms.is_none() {
+            return Ok(());
+        }
+        let due = self.robot.member.take_due(self.now_ms);
+        if due.iter().any(|it| matches!(it, CloudMessage::Configure(_))) {
+            self.keep_robot()?;
+        }
+        self.outgoing.extend(due);
+        Ok(())
+    }
+
     /// Records a message, and has its acknowledgement ready. False for a repeat.
     pub(super) fn hear(&mut self, message: &Incoming) -> anyhow::Result<bool> {
         // Even a `hello` that cannot be read shows that commands get through.
-        self.robot.connected_at_ms.get_or_insert(self.now_ms);
+        if self.robot.connected_at_ms.is_none() {
+            // The member orders connections by it, so it rises even if the clock does not.
+            self.robot.connected_at_ms = Some(self.stamp());
+            self.robot.member.repeat_commands();
+        }
         let is_news = match message.fingerprint() {
             Some(fingerprint) if !self.record.is_new(self.id, fingerprint)? => {
                 self.robot.repeats += 1;
@@ -194,6 +226,10 @@ impl Exchange<'_> {
                 return self.note_in(workflow, Note::Unknown(message.clone())).map(|()| true);
             }
         };
+        self.tell_member(message)?;
+        if Member::has_asked_for(message) {
+            return Ok(false);
+        }
         let (heard, at_ms) = (|| Note::Heard(message.clone()), self.now_ms);
         match message {
             Upstream::Hello(hello) => {
@@ -244,6 +280,8 @@ impl Exchange<'_> {
                 self.tasks.push(Task::Turn(turn.clone()));
             }
             Upstream::Recording(_) => {}
+            // It says nothing of the other workflows.
+            Upstream::Status(status) if status.cloud_workflow_id.is_some() => {}
             Upstream::Status(status) => {
                 let before = self.robot.occupied_by();
                 self.robot.status = Some(Received { at_ms, value: *status.clone() });
@@ -253,6 +291,13 @@ impl Exchange<'_> {
             }
         }
         Ok(true)
+    }
+
+    fn tell_member(&mut self, message: &Upstream) -> anyhow::Result<()> {
+        let before = self.robot.member.clone();
+        let connected_at_ms = self.robot.connected_at_ms.unwrap_or(self.now_ms);
+        self.robot.member.hear(message, connected_at_ms, self.now_ms);
+        if self.robot.member == before { Ok(()) } else { self.keep_robot() }
     }
 
     /// A workflow that this cloud did not start gets a run too.

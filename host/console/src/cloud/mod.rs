@@ -1,6 +1,7 @@
 //! The development cloud: `a1_cloud`'s goals behind a WebSocket server, with a record.
 
 mod exchange;
+mod fleet;
 mod link;
 mod robot;
 mod server;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use a1_bridge::Catalog;
 use a1_bridge::contract::{CloudMessage, Upstream};
-use a1_cloud::{Incoming, Intent};
+use a1_cloud::{Catalogs, Incoming, Intent};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -39,7 +40,7 @@ pub struct Cloud(Arc<Mutex<Shared>>);
 
 struct Shared {
     record: Record,
-    catalog: Arc<Catalog>,
+    catalogs: Catalogs,
     devices: BTreeMap<String, Device>,
     subscribers: Vec<mpsc::UnboundedSender<Heard>>,
     tasks: Option<mpsc::UnboundedSender<(String, Task)>>,
@@ -66,7 +67,7 @@ impl Cloud {
             robots.map(|(id, robot)| (id, Device { robot, ..Device::default() })).collect();
         let mut shared = Shared {
             record,
-            catalog,
+            catalogs: Catalogs::new(catalog),
             devices,
             subscribers: Vec::new(),
             tasks: None,
@@ -201,12 +202,12 @@ impl Shared {
         change: impl FnOnce(&mut Exchange<'_>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let Device { robot, link, .. } = self.devices.entry(id.to_owned()).or_default();
-        let (record, catalog) = (&self.record, &self.catalog);
+        let (record, catalogs) = (&self.record, &self.catalogs);
         let mut exchange = Exchange {
             id,
             robot,
             record,
-            catalog,
+            catalogs,
             now_ms: now_ms(),
             outgoing: Vec::new(),
             tasks: Vec::new(),

@@ -2,6 +2,7 @@
 
 use a1_bridge::Room;
 use a1_bridge::contract::{Fields, Hello, StatusReport};
+use a1_cloud::Member;
 use serde::{Deserialize, Serialize};
 
 const CURRENT_MS: u64 = 3_000;
@@ -19,6 +20,8 @@ pub struct Robot {
     #[serde(skip)]
     pub connected_at_ms: Option<u64>,
     pub hello: Option<Hello>,
+    #[serde(default)]
+    pub member: Member,
     pub context: Option<Received<Fields>>,
     pub status: Option<Received<StatusReport>>,
     /// When another bridge last gave this robot's id.

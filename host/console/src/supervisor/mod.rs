@@ -314,8 +314,7 @@ impl Supervisor {
 
     fn surroundings(&self, it: &Exchange<'_>) -> Surroundings {
         let context = it.robot.context.as_ref().map(|context| &context.value);
-        Surroundings::new(it.id, it.catalog.clone(), self.rules)
-            .with(it.robot.hello.as_ref(), context)
+        Surroundings::new(it.id, it.catalog(), self.rules).with(it.robot.hello.as_ref(), context)
     }
 
     fn busy(&self) -> MutexGuard<'_, Busy> {
