@@ -37,8 +37,7 @@ function keep(token) {
   history.replaceState(null, "", location.pathname + location.search);
 }
 
-async function request(path, body, token) {
-  const patience = body === undefined ? PATIENCE_MS : COMMAND_PATIENCE_MS;
+async function request(path, body, token, patience) {
   try {
     const response = await fetch(`api/${path}`, {
       method: body === undefined ? "GET" : "POST",
@@ -58,9 +57,13 @@ async function request(path, body, token) {
 export class NoAnswer extends Error {}
 
 /** A GET, or with `body` a POST. A refusal becomes an error with the server's words. */
-export async function api(path, body) {
+export async function api(
+  path,
+  body,
+  patience = body === undefined ? PATIENCE_MS : COMMAND_PATIENCE_MS,
+) {
   for (const token of tokens()) {
-    const { status, text } = await request(path, body, token);
+    const { status, text } = await request(path, body, token, patience);
     if (status === 401) continue;
     keep(token);
     if (status !== 200) throw new Error(text);

@@ -89,6 +89,15 @@ export const code = (text) => html("code", {}, text);
 
 export const placeholder = (text) => html("p", { class: "placeholder" }, text);
 
+export const note = (tone, text) => html("p", { class: `note ${tone}` }, text);
+
+/** Names with their counts, the most frequent first. */
+export function chips(counts, tone) {
+  const chip = ([name, count]) => html("li", { class: tone }, name, html("b", {}, `×${count}`));
+  const sorted = Object.entries(counts).sort(([, a], [, b]) => b - a);
+  return sorted.length ? html("ul", { class: "chips" }, sorted.map(chip)) : "None";
+}
+
 export const pairs = (fields) =>
   Object.entries(fields ?? {})
     .map(([key, value]) => `${key}=${typeof value === "object" ? JSON.stringify(value) : value}`)

@@ -1,6 +1,6 @@
 // The chosen robot, its Stop button, and all that keeps the page from being the present.
 
-import { go, show } from "./address.js";
+import { go, queryOf, show } from "./address.js";
 import { badge, button, byId, code, draw, drawOptions, duration, html } from "./dom.js";
 import { insist, undeliveredStops } from "./store.js";
 import { clock } from "./words.js";
@@ -102,6 +102,7 @@ function drawRobots({ robots, place, outage }) {
 export function drawMasthead(state) {
   const { robots, place, sim, speed, bridge_url: url, isLoaded } = state;
   drawRobots(state);
+  byId("to-recording").search = queryOf({ robot: place.robot });
   draw(byId("robot-kind"), [!robots.length && url, sim && speed], ([lonely, speed]) => {
     if (lonely) return ["Waiting for a bridge at ", code(lonely)];
     return speed && `Simulated, ${speed}× speed`;
