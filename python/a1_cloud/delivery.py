@@ -84,8 +84,9 @@ class Delivery:
             # A plan may use a word that the configuration teaches.
             if robot.owes_configuration(self.clock()):
                 self.change_robot(device_id, lambda _: None)
-        finally:
-            self.post_to(device_id, connection, texts)
+        except Exception:
+            log.exception("%r: its configuration is left for the next tick", device_id)
+        self.post_to(device_id, connection, texts)
 
     def post_to(
         self, device_id: str, connection: str, texts: Iterable[str], is_secret: bool = False

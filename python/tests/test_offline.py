@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,25 @@ def test_walkthroughs_2_and_4(dynamo, gateway, tmp_path):
     goal = walk(4, "--block", "안방")
     assert (goal.state, goal.replans_used, goal.missing_events) == ("completed", 1, 0)
     assert [step["retired"] for step in goal.steps] == [False, True, True, False]
+
+
+def test_a_token_is_rotated_through_the_authorizer(dynamo, gateway, tmp_path):
+    cloud = aws.from_environment()
+    old = tokens.add_robot(dynamo, "a1-0001")
+    (tmp_path / "token").write_text(old)
+    cloud.fleet.rotate_token("a1-0001")
+    cloud.fleet.configure(["a1-0001"], 1, mode="non_motion")
+
+    def is_done():
+        # In place of the timer function.
+        cloud.tick()
+        time.sleep(0.5)
+        return cloud.fleet.rotation("a1-0001").state == "done"
+
+    with fleet(gateway, 1, "--token-file", tmp_path / "token"):
+        until(is_done, "the rotation")
+        with pytest.raises(InvalidStatus):
+            headers = {"Authorization": f"Bearer {old}", "X-Device-Id": "a1-0001"}
+            connect(gateway, additional_headers=headers, proxy=None, open_timeout=60).close()
+        until(lambda: cloud.fleet.view().versions["mode"] == {"non_motion": 1}, "the rollout")
+        assert cloud.fleet.workflow_status("a1-0001", "none", timeout_s=60) is None

@@ -20,6 +20,7 @@ from a1_cloud import (
     SqliteStore,
     check,
 )
+from a1_cloud.store import ROBOT
 from a1_cloud.tokens import add_robot, authorize
 
 DAY_MS = 86_400_000
@@ -172,6 +173,9 @@ def test_both_stores_write_conditionally(dynamo):
         assert store.put("a1", "k", second, "v1")
         assert not store.put("a1", "k", Item("", "v3"), "v1")
         assert (store.open_keys("a1"), store.due(5)) == ([], [])
+        for device_id in ("a1", "a2"):
+            store.put(device_id, ROBOT, Item(f"{device_id} 안방", "v1"), None)
+        assert sorted(store.robots()) == [("a1", "a1 안방"), ("a2", "a2 안방")]
 
 
 def test_the_command_serves_a_fleet_with_a_site_catalog(tmp_path):

@@ -109,14 +109,15 @@ async fn a_vocabulary_reaches_every_robot_and_a_bad_one_reaches_none() {
     // The cloud step keeps each workflow unfinished until the rollout is over, on any machine.
     let steps = json!({"device_task_requests": [
         {"cloud_step_id": "out", "capability": "move", "params": {"position": "거실"}},
-        {"cloud_step_id": "wait", "capability": "cloud_step"},
+        {"cloud_step_id": "wait", "task_type": "cloud_step"},
         {"cloud_step_id": "on", "capability": "move", "params": {"position": "작은방"},
          "depends_on": ["out", "wait"]}]});
     rig.send(ONLINE_AT_FIRST, steps, "running");
     rig.configure(1, VOCABULARY);
     rig.until("160 have it", |it| it.standing(Standing::Current) == ONLINE_AT_FIRST).await;
     assert_eq!(rig.standing(Standing::Behind), ROBOTS - ONLINE_AT_FIRST);
-    assert_eq!(rig.in_state("running", GoalState::Active), ONLINE_AT_FIRST);
+    let goes_on = |it: &Rig| it.in_state("running", GoalState::Active) == ONLINE_AT_FIRST;
+    rig.until("their workflows go on", goes_on).await;
 
     let result = json!({"device_task_requests": [], "step_results": {"wait": {}}});
     rig.send(ONLINE_AT_FIRST, result, "running");
