@@ -144,7 +144,8 @@ def run_one(steps):
         started, workflow = time.monotonic(), cloud.send(robot, steps)
         goal = until(lambda: (it := cloud.goal(robot, workflow)).end and it, "the end")
         took = time.monotonic() - started
-        time.sleep(0.5)
+        # Long enough for the question about the counters.
+        time.sleep(2)
         assert goal.state == "completed"
         return goal.events, took, model.counts.copy(), statistics.median(model.times)
 

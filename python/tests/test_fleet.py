@@ -161,8 +161,10 @@ def test_a_rotation_spares_a_running_workflow_and_leaves_no_token_behind(tmp_pat
             True,
         ]
         assert ended(cloud, robot, cloud.send(robot, [move("go", "안방")])).state == "completed"
+        recording = cloud.fleet.fetch_recording(robot).text
     assert cloud.goal(robot, "wf").state == "completed"
-    kept = caplog.text.encode() + b"".join(it.read_bytes() for it in tmp_path.glob("db*"))
+    kept = (caplog.text + recording).encode()
+    kept += b"".join(it.read_bytes() for it in tmp_path.glob("db*"))
     assert b"cannot post to" in kept and b"last_serial" in kept
     assert [it for it in (old, *tried) if it.encode() in kept] == []
 
