@@ -77,7 +77,7 @@ def management(folder: Path) -> Iterator[Row]:
         versions = itertools.count(1)
         for tokens in (1, 2000):
             words = "".join(f'[tokens.t{n}]\ncapability = "move"\n' for n in range(tokens))
-            command = {"type": "configure", "vocabulary": words}
+            command = {"type": "configure", "request_id": "c", "vocabulary": words}
             took = [answered(rig, {**command, "version": next(versions)}) for _ in range(21)]
             yield f"configure to its receipt, {tokens:,} tokens", ms(median(took)), ""
     for steps in (3, 256):

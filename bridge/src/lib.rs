@@ -52,8 +52,9 @@ pub mod voice;
 
 pub use a1_contract as contract;
 pub use admission::{
-    Amendment, Deed, EarlierStep, Mode, ParsedToken, Preview, PreviewStep, ignored_fields,
-    owner_of, parse_token, plan_message, preview, preview_amendment, safety_stops_in,
+    Amendment, Deed, EarlierStep, Mode, ParsedToken, Preview, PreviewStep, check_disabled,
+    ignored_fields, owner_of, parse_token, plan_message, preview, preview_amendment,
+    safety_stops_in,
 };
 pub use catalog::Catalog;
 pub use context::Room;

@@ -51,7 +51,7 @@ class Fleet:
         }
         configuration, chosen = _core.Configuration(json.dumps(fields)), list(robots)
         if check:
-            configuration.check_vocabulary(self._catalog.native)
+            configuration.check_names(self._catalog.native)
         for device_id in chosen:
             if not is_id(device_id):
                 raise ValueError(f"{device_id!r} is not a robot's id")

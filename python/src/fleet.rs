@@ -17,8 +17,8 @@ impl Configuration {
         serde_json::from_str(fields).map(Self).map_err(invalid)
     }
 
-    fn check_vocabulary(&self, catalog: &Catalog) -> PyResult<()> {
-        self.0.check_vocabulary(catalog.0.provisioned()).map_err(invalid)
+    fn check_names(&self, catalog: &Catalog) -> PyResult<()> {
+        self.0.check_names(catalog.0.provisioned()).map_err(invalid)
     }
 
     fn check_for(&self, robot: &Robot) -> PyResult<()> {

@@ -63,8 +63,8 @@ pub struct Read {
     pub key: Text,
     /// For a range: its end, and the most records that were wanted.
     pub range: Option<(Text, usize)>,
-    /// Keys and their values.
-    pub found: Result<Vec<(Text, Text)>, StoreError>,
+    /// Keys and their values. A value is absent if the runner has written it since the last state.
+    pub found: Result<Vec<(Text, Option<Text>)>, StoreError>,
 }
 
 impl Line<'_> {

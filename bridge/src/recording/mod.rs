@@ -8,7 +8,7 @@ mod reads;
 pub(crate) mod shelf;
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ pub use shelf::{SavedRecording, saved_recordings};
 
 use self::reads::NotedReads;
 use crate::contract::mask_private_fields;
-use crate::runner::{CloudIntentWorkflowRunner, Output, Trouble, Turn};
-use crate::store::Storage;
+use crate::runner::{CloudIntentWorkflowRunner, Output, Trouble, Turn, is_event_key};
+use crate::store::{Key, Storage};
 
 /// All that the buffer holds.
 const BUFFER_BYTES: usize = 704 * 1024;
@@ -36,6 +36,8 @@ pub struct Recorder {
     /// The last reel does not lead up to the runner as it is now.
     is_cut: bool,
     deadline: Option<Option<u64>>,
+    /// The keys of the events that were stored during the last reel.
+    written: BTreeSet<Key>,
     scratch: Vec<u8>,
 }
 
@@ -68,6 +70,7 @@ impl Recorder {
             buffer_bytes,
             is_cut: true,
             deadline: None,
+            written: BTreeSet::new(),
             scratch: Vec::new(),
         }
     }
@@ -85,7 +88,17 @@ impl Recorder {
         let lines = &mut self.scratch;
         Line::Turn { now: turn.now, link_room: turn.link_room }.write(lines);
         turn.inputs.iter().for_each(|input| line::write_input(input, lines));
-        let outputs = runner.turn(turn, &NotedReads { storage, lines: RefCell::new(lines) });
+        let noted = NotedReads { storage, written: &self.written, lines: RefCell::new(lines) };
+        let outputs = runner.turn(turn, &noted);
+        for output in &outputs {
+            if let Output::Commit(batch) = output {
+                let events = batch
+                    .changes
+                    .iter()
+                    .filter(|(key, value)| is_event_key(key) && value.is_some());
+                self.written.extend(events.map(|(key, _)| key.clone()));
+            }
+        }
         let deadline = runner.deadline();
         let is_news = self.deadline.replace(deadline) != Some(deadline);
         write_outputs(&outputs, is_news.then_some(deadline), lines);
@@ -134,6 +147,7 @@ impl Recorder {
             turn_bytes: 0,
         });
         (self.is_cut, self.deadline) = (false, None);
+        self.written.clear();
     }
 
     /// What the buffer holds now. It shares the buffer's memory.

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use config::{Boot, Config, Now};
 pub use io::{Answer, Call, Input, Outgoing, Output, Turn, Validity};
 pub use model::CallId;
+pub(crate) use persist::is_event_key;
 pub use uplink::{Overview, RecentDrop, RecentEvent, Trouble};
 
 use self::commands::{Command, Commands, Configurations, Scene};
@@ -208,7 +209,7 @@ impl CloudIntentWorkflowRunner {
                 let Answer { request_id, traceparent, verdict } = *answer;
                 let origin = Origin { request_id, traceparent, ..Origin::default() };
                 match verdict {
-                    Ok(status) => uplink.accept(origin, status, None, env),
+                    Ok(status) => uplink.accept_for_robot(origin, status, env),
                     Err(rejection) => uplink.reject(origin, &rejection, env),
                 }
             }

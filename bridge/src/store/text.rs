@@ -17,12 +17,11 @@ pub struct Text(pub Arc<[u8]>);
 
 impl Serialize for Text {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let is_record = |text: &&str| serde_json::from_str::<IgnoredAny>(text).is_ok();
+        let is_record =
+            |text: &&str| text.starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok();
         let masked = str::from_utf8(&self.0).ok().filter(is_record).map(mask_private_fields);
-        out.collect_str(&percent_encode(
-            masked.as_ref().map_or(&*self.0, String::as_bytes),
-            ESCAPED,
-        ))
+        let bytes = masked.as_ref().map_or(&*self.0, String::as_bytes);
+        out.serialize_str(&percent_encode(bytes, ESCAPED).collect::<String>())
     }
 }
 

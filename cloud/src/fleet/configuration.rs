@@ -36,6 +36,7 @@ pub enum Misconfigured {
         bytes: usize,
     },
     Vocabulary(String),
+    Disabled(String),
 }
 
 impl fmt::Display for Misconfigured {
@@ -52,6 +53,7 @@ impl fmt::Display for Misconfigured {
                 limits::MESSAGE_BYTES
             ),
             Self::Vocabulary(cause) => write!(formatter, "vocabulary: {cause}"),
+            Self::Disabled(cause) => write!(formatter, "policy.disabled: {cause}"),
         }
     }
 }
@@ -59,8 +61,9 @@ impl fmt::Display for Misconfigured {
 impl std::error::Error for Misconfigured {}
 
 impl Configuration {
-    /// The robot's own check of the vocabulary, for a robot that was provisioned with `catalog`.
-    pub fn check_vocabulary(&self, catalog: &Arc<Catalog>) -> Result<(), Misconfigured> {
+    /// The robot's own check of the names in it, for a robot that was provisioned with `catalog`.
+    pub fn check_names(&self, catalog: &Arc<Catalog>) -> Result<(), Misconfigured> {
+        a1_bridge::check_disabled(&self.disabled, catalog).map_err(Misconfigured::Disabled)?;
         let taught = catalog.with_vocabulary(&self.vocabulary);
         taught.map(drop).map_err(|cause| Misconfigured::Vocabulary(cause.to_string()))
     }

@@ -29,7 +29,9 @@ impl RecordedStorage<'_> {
         let place = reads.iter().position(is_it)?;
         Some(reads.remove(place).found.and_then(|found| {
             let records = found.into_iter().map(|(key, value)| {
-                Ok((key.0.to_vec(), self.written.get(&key.0)?.unwrap_or(value.0)))
+                let value = self.written.get(&key.0)?.or(value.map(|text| text.0));
+                // With neither, today's runner has deleted it, and takes no notice of its value.
+                Ok((key.0.to_vec(), value.unwrap_or_default()))
             });
             records.collect()
         }))

@@ -43,8 +43,8 @@ pub struct Timeline {
     at_ms: u64,
     /// Of the turn's last input.
     line: usize,
-    /// The calls for a context, whose answers are routine too.
-    context_calls: Vec<u64>,
+    /// The calls that only look, whose answers are routine too.
+    routine_calls: Vec<u64>,
 }
 
 impl Timeline {
@@ -87,10 +87,12 @@ impl Timeline {
     fn is_routine(&mut self, input: &Input) -> bool {
         match input {
             Input::Device(DeviceMessage::Reply { id, body }) => {
-                self.context_calls.extract_if(.., |call| call == id).count() > 0
+                self.routine_calls.extract_if(.., |call| call == id).count() > 0
                     && body.get("ok").is_some()
             }
-            Input::CloudText(text) => text.parse::<Value>().is_ok_and(|it| it["type"] == "ack"),
+            Input::CloudText(text) => text
+                .parse::<Value>()
+                .is_ok_and(|it| is_any(&it["type"], &["ack", "get_status", "get_context"])),
             Input::Device(DeviceMessage::Context(_))
             | Input::Acks(_)
             | Input::CloudTime(_)
@@ -143,19 +145,23 @@ impl Timeline {
         match name {
             "call" => {
                 let (id, call) = (&body["id"], &body["args"]);
-                let is_for_context = call["call"] == "getPlanningContext";
-                self.context_calls.extend(id.as_u64().filter(|_| is_for_context));
+                let is_routine = is_any(&call["call"], &["getPlanningContext", "getQueueStatus"]);
+                self.routine_calls.extend(id.as_u64().filter(|_| is_routine));
                 (
                     Kind::ToDevice,
                     format!("#{id} {} {}", plain(&call["call"]), call["args"]),
-                    is_for_context,
+                    is_routine,
                 )
             }
             "withdraw" => (Kind::ToDevice, format!("#{body} is withdrawn"), false),
             "event" => (Kind::Event, brief(body), false),
             "send" => {
                 let is_told_once = body.get("event_fingerprint").is_none();
-                (Kind::ToCloud, brief(body), !is_told_once || body["type"] == "device_context")
+                (
+                    Kind::ToCloud,
+                    brief(body),
+                    !is_told_once || is_any(&body["type"], &["device_context", "status"]),
+                )
             }
             "receipt" => (Kind::Bridge, format!("receipt {}", brief(body)), false),
             "commit" => (Kind::Disk, format!("commit, {}", plain(body)), true),
@@ -224,6 +230,10 @@ fn brief(message: &Value) -> String {
     let told: Vec<_> =
         TELLING.iter().map(|name| &message[name]).filter(is_telling).map(plain).collect();
     told.join(" ")
+}
+
+fn is_any(value: &Value, names: &[&str]) -> bool {
+    names.iter().any(|name| value == name)
 }
 
 fn plain(value: &Value) -> String {

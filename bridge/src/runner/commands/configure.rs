@@ -100,7 +100,7 @@ impl Configurations {
         }
         for Unstored { origin, status, version, .. } in stored {
             env.configuration.stored_version = version;
-            uplink.accept(origin, status, None, env);
+            uplink.accept_for_robot(origin, status, env);
         }
         uplink.answers.correct_hello(all, env);
     }

@@ -242,6 +242,10 @@ pub fn event_key(position: u64) -> Key {
     numbered_key(OUTBOX, position)
 }
 
+pub fn is_event_key(key: &[u8]) -> bool {
+    key.first() == Some(&OUTBOX)
+}
+
 /// The number at the end of a key.
 pub fn key_number(key: &[u8]) -> u64 {
     key.last_chunk().copied().map_or(0, u64::from_be_bytes)

@@ -145,7 +145,7 @@ impl Answers {
         self.state_loss == StateLoss::Untold
     }
 
-    fn send(&mut self, message: &Upstream) {
+    pub fn send(&mut self, message: &Upstream) {
         if !matches!(self.link, Link::Down) && self.queue_bytes < QUEUE_BYTES {
             self.push(message);
         }

@@ -133,6 +133,17 @@ impl Uplink {
         self.send_receipt(origin, receipt, env);
     }
 
+    /// For a command about the robot itself. One that changed it is part of no loop, so its
+    /// receipt is sent even if it has no id.
+    pub fn accept_for_robot(&mut self, origin: Origin, status: ReceiptStatus, env: &Environment) {
+        match status {
+            ReceiptStatus::Accepted => {
+                self.answers.send(&Upstream::Receipt(report::receipt(&origin, status)))
+            }
+            _ => self.accept(origin, status, None, env),
+        }
+    }
+
     pub fn reject(&mut self, origin: Origin, rejection: &Rejection, env: &Environment) {
         let workflow = origin.workflow_id.as_deref().unwrap_or_default();
         log::info!("workflow {workflow:?}: rejected a command ({})", rejection.code);

@@ -41,7 +41,7 @@ pub async fn configure(State(console): Shared, Json(order): Json<Order>) -> Answ
         Err(anyhow!("choose at least one robot"))?;
     }
     if !order.unchecked {
-        order.configuration.check_vocabulary(&console.catalog)?;
+        order.configuration.check_names(&console.catalog)?;
     }
     console.cloud.configure(&ids, &order.configuration)?;
     Ok(Json(ids.len()))
