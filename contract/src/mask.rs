@@ -14,6 +14,7 @@ const SECRETS: [&str; 7] = [
     "password",
 ];
 const SPEECH: [&str; 4] = ["utterance", "transcript", "recognizedtext", "stttext"];
+const COMMANDS: [Shape; 4] = [Shape::Query, Shape::Plan, Shape::Control, Shape::Configure];
 /// Python writes the last three, and a stop is still found in such a message.
 const WORDS: [&str; 6] = ["true", "false", "null", "NaN", "Infinity", "-Infinity"];
 
@@ -32,11 +33,8 @@ impl Reading {
     fn of_field(self, name: &str) -> Self {
         match self {
             Self::Message if ["body", "statusCode"].contains(&name) => Self::Message,
-            Self::Message => [Shape::Plan, Shape::Control, Shape::Query, Shape::Configure]
-                .into_iter()
-                .find_map(|shape| shape.reading_of(name))
-                .unwrap_or(Self::Nothing),
-            Self::Fields(shape) => shape.reading_of(name).unwrap_or(Self::Nothing),
+            Self::Message => Shape::reading_of(&COMMANDS, name).unwrap_or(Self::Nothing),
+            Self::Fields(shape) => Shape::reading_of(&[shape], name).unwrap_or(Self::Nothing),
             Self::Anything if !is_private(name) => Self::Anything,
             Self::Anything | Self::Nothing => Self::Nothing,
         }

@@ -168,9 +168,9 @@ impl Shape {
         }
     }
 
-    /// What is read of a field, under any name that a stop would still be found with.
-    pub(crate) fn reading_of(self, given: &str) -> Option<Reading> {
-        let fields = || self.fields().iter();
+    /// What is read of a field of these shapes, under any name that a stop would still be found with.
+    pub(crate) fn reading_of(shapes: &[Self], given: &str) -> Option<Reading> {
+        let fields = || shapes.iter().flat_map(|shape| shape.fields());
         let is_near = |(name, _): &&(&str, Kind)| edits(given, name) <= most_edits(name);
         let (_, kind) =
             fields().find(|(name, _)| *name == given).or_else(|| fields().find(is_near))?;
@@ -222,6 +222,14 @@ pub fn fold_name(name: &str) -> String {
 
 /// How many edits lie between two names, once they are folded. More than two counts as three.
 pub fn edits(given: &str, known: &str) -> usize {
+    // Most pairs are the same or far apart, which shows without folding them.
+    let letters = |name: &str| name.bytes().filter(u8::is_ascii_alphanumeric).count();
+    if given == known {
+        return 0;
+    }
+    if given.is_ascii() && known.is_ascii() && letters(given).abs_diff(letters(known)) > 2 {
+        return 3;
+    }
     let (given, known) = (fold_name(given), fold_name(known));
     if given.chars().count().abs_diff(known.chars().count()) > 2 {
         return 3;

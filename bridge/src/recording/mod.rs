@@ -21,13 +21,12 @@ use crate::runner::{CloudIntentWorkflowRunner, Output, Trouble, Turn, is_event_k
 use crate::store::{Key, Storage};
 
 /// All that the buffer holds.
-const BUFFER_BYTES: usize = 704 * 1024;
+const BUFFER_BYTES: usize = 640 * 1024;
 /// Writing a larger state would hold up a stop.
 const STATE_BYTES: usize = 256 * 1024;
 const TURN_BYTES: usize = 256 * 1024;
-/// What the allocator and the list take for each turn.
-const TURN_OVERHEAD: usize = 64;
-const SCRATCH_BYTES: usize = 16 * 1024;
+/// Turns are kept in pieces of this size, which a recording shares while it is being saved.
+const PIECE_BYTES: usize = 16 * 1024;
 
 /// Stands between a runner and its caller.
 pub struct Recorder {
@@ -38,7 +37,8 @@ pub struct Recorder {
     deadline: Option<Option<u64>>,
     /// The keys of the events that were stored during the last reel.
     written: BTreeSet<Key>,
-    scratch: Vec<u8>,
+    /// The turns that are in no reel yet.
+    latest: Vec<u8>,
 }
 
 #[derive(Clone)]
@@ -51,6 +51,11 @@ struct Reel {
 }
 
 impl Reel {
+    fn add(&mut self, turns: &[u8]) {
+        self.turn_bytes += turns.len();
+        self.turns.push(turns.into());
+    }
+
     fn bytes(&self) -> usize {
         self.state.as_ref().map_or(0, |state| state.len()) + self.turn_bytes
     }
@@ -71,7 +76,7 @@ impl Recorder {
             is_cut: true,
             deadline: None,
             written: BTreeSet::new(),
-            scratch: Vec::new(),
+            latest: Vec::new(),
         }
     }
 
@@ -85,7 +90,8 @@ impl Recorder {
         if self.is_cut {
             self.begin_reel(runner);
         }
-        let lines = &mut self.scratch;
+        let lines = &mut self.latest;
+        let start = lines.len();
         Line::Turn { now: turn.now, link_room: turn.link_room }.write(lines);
         turn.inputs.iter().for_each(|input| line::write_input(input, lines));
         let noted = NotedReads { storage, written: &self.written, lines: RefCell::new(lines) };
@@ -102,23 +108,20 @@ impl Recorder {
         let deadline = runner.deadline();
         let is_news = self.deadline.replace(deadline) != Some(deadline);
         write_outputs(&outputs, is_news.then_some(deadline), lines);
-        if lines.len() > TURN_BYTES {
-            let bytes = lines.len();
-            lines.clear();
+        if let bytes @ TURN_BYTES.. = lines.len() - start {
+            lines.truncate(start);
             Line::Gap { bytes }.write(lines);
             self.is_cut = true;
         }
-        if let Some(reel) = self.reels.back_mut() {
-            reel.turn_bytes += lines.len() + TURN_OVERHEAD;
-            reel.turns.push(lines.as_slice().into());
-        }
-        lines.clear();
-        lines.shrink_to(SCRATCH_BYTES);
         outputs
     }
 
     /// Keeps the buffer within its size. It is apart from the turn, so that no call waits for it.
     pub fn tidy(&mut self, runner: &CloudIntentWorkflowRunner) {
+        if !self.is_cut && self.latest.len() < PIECE_BYTES.min(self.buffer_bytes / 8) {
+            return;
+        }
+        self.end_piece();
         // A large state is written less often, so that it never costs more than its turns do.
         let is_full =
             |reel: &Reel| reel.turn_bytes >= (self.buffer_bytes / 8).max(reel.bytes() / 2);
@@ -137,7 +140,16 @@ impl Recorder {
         self.is_cut = true;
     }
 
+    fn end_piece(&mut self) {
+        if let Some(reel) = self.reels.back_mut() {
+            reel.add(&self.latest);
+        }
+        self.latest.clear();
+        self.latest.shrink_to(2 * PIECE_BYTES);
+    }
+
     fn begin_reel(&mut self, runner: &CloudIntentWorkflowRunner) {
+        self.end_piece();
         let mut state = Bounded(br#"{"state":"#.to_vec());
         let written = runner.write_state(&mut state).and_then(|()| state.write_all(b"}\n"));
         self.reels.push_back(Reel {
@@ -167,7 +179,11 @@ impl Recorder {
             reason_code: trouble.and_then(|trouble| trouble.reason_code.clone()),
             site_catalogs: catalog.sites().map(str::to_owned).collect(),
         };
-        Recording { header, reels: self.reels.iter().cloned().collect() }
+        let mut reels: Vec<_> = self.reels.iter().cloned().collect();
+        if let Some(last) = reels.last_mut() {
+            last.add(&self.latest);
+        }
+        Recording { header, reels }
     }
 }
 
