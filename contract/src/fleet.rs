@@ -52,9 +52,6 @@ pub struct Restrictions {
     /// Capabilities that may not run, besides those that the settings name. None may be a stop.
     #[serde(skip_serializing_if = "is_default")]
     pub disabled: Vec<String>,
-    /// Whether a side effect needs a speaker policy.
-    #[serde(skip_serializing_if = "is_default")]
-    pub require_speaker_policy: Option<bool>,
 }
 
 /// Gives the robot a new bearer token. It keeps the old one until the new one has connected.

@@ -1,19 +1,25 @@
 //! Hides tokens and utterances in a text that is kept. Each hidden letter becomes a filler of the
 //! same size, so the bridge reads the masked text as it read the real one, even if that is no JSON.
 
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
 use super::fold_name;
 use super::spelling::Shape;
 
-const SECRETS: [&str; 7] = [
+const PRIVATE: [&str; 9] = [
     "token",
-    "accesstoken",
-    "authtoken",
-    "bearertoken",
-    "refreshtoken",
-    "authorization",
     "password",
+    "secret",
+    "apikey",
+    "authorization",
+    "utterance",
+    "transcript",
+    "recognizedtext",
+    "stttext",
 ];
-const SPEECH: [&str; 4] = ["utterance", "transcript", "recognizedtext", "stttext"];
+/// A plan's own field, and what a DeviceAgent may call its ids.
+const PUBLIC: [&str; 3] = ["tokentext", "tasktoken", "requesttoken"];
 const COMMANDS: [Shape; 4] = [Shape::Query, Shape::Plan, Shape::Control, Shape::Configure];
 /// Python writes the last three, and a stop is still found in such a message.
 const WORDS: [&str; 6] = ["true", "false", "null", "NaN", "Infinity", "-Infinity"];
@@ -43,8 +49,9 @@ impl Reading {
 
 fn is_private(name: &str) -> bool {
     let name = fold_name(name);
-    SECRETS.contains(&name.as_str())
-        || (SPEECH.iter().any(|word| name.contains(word)) && !name.ends_with("id"))
+    PRIVATE.iter().any(|word| name.contains(word))
+        && !name.ends_with("id")
+        && !PUBLIC.contains(&name.as_str())
 }
 
 /// A cloud's message, with every text hidden that the bridge does not read.
@@ -95,6 +102,10 @@ fn mask(text: &str, whole: Reading) -> String {
                 masked.push_str(&mask_text(piece, reading == Reading::Message && open.len() == 1));
                 continue;
             }
+            '"' if let Some(inner) = json_inside(piece) => {
+                masked.push_str(&Value::from(inner).to_string());
+                continue;
+            }
             _ => {}
         }
         masked.push_str(piece);
@@ -102,10 +113,17 @@ fn mask(text: &str, whole: Reading) -> String {
     masked
 }
 
+/// An object that travels as a text, masked, if it has something to hide.
+fn json_inside(quoted: &str) -> Option<String> {
+    let inner: String = serde_json::from_str(quoted.starts_with("\"{").then_some(quoted)?).ok()?;
+    let is_json = serde_json::from_str::<IgnoredAny>(&inner).is_ok();
+    is_json.then(|| mask_private_fields(&inner)).filter(|masked| *masked != inner)
+}
+
 /// `may_be_body`: a Lambda response has its message as a text.
 fn mask_text(quoted: &str, may_be_body: bool) -> String {
     if may_be_body && let Ok(body) = serde_json::from_str::<String>(quoted) {
-        return serde_json::Value::from(mask_command(&body)).to_string();
+        return Value::from(mask_command(&body)).to_string();
     }
     let mut masked = String::with_capacity(quoted.len());
     let mut rest = quoted;
@@ -210,10 +228,10 @@ mod tests {
 
     #[test]
     fn in_other_json_only_private_fields_are_hidden() {
-        let json = r#"{"a": [{"userUtterance": {"text": "hi"}, "utteranceId": "7"}], "access_token": "k", "code": "E-17"}"#;
+        let json = r#"{"a": [{"userUtterance": {"text": "hi"}, "utteranceId": "7"}], "id_token": "k", "payload": "{\"wifi_password\": \"pw\"}", "code": "E-17"}"#;
         assert_eq!(
             mask_private_fields(json),
-            json.replace("\"hi\"", "\"**\"").replace("\"k\"", "\"*\"")
+            json.replace("\"hi\"", "\"**\"").replace("\"k\"", "\"*\"").replace("pw", "**")
         );
     }
 }

@@ -106,9 +106,7 @@ impl Shape {
                 ("policy", Guards(Self::Restrictions)),
                 ("traceparent", Trace),
             ],
-            Self::Restrictions => {
-                &[("mode", Guard), ("disabled", Guard), ("require_speaker_policy", Guard)]
-            }
+            Self::Restrictions => &[("mode", Guard), ("disabled", Guard)],
             Self::RotateToken => {
                 &[("type", Plain), ("request_id", Plain), ("token", Plain), ("traceparent", Trace)]
             }

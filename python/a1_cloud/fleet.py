@@ -33,7 +33,6 @@ class Fleet:
         *,
         mode: Mode | None = None,
         disabled: Sequence[str] = (),
-        require_speaker_policy: bool | None = None,
         check: bool = True,
     ) -> None:
         """Sets the whole configuration of these robots. A ValueError means that none was changed.
@@ -47,7 +46,6 @@ class Fleet:
             "vocabulary": vocabulary,
             "mode": mode,
             "disabled": list(disabled),
-            "require_speaker_policy": require_speaker_policy,
         }
         configuration, chosen = _core.Configuration(json.dumps(fields)), list(robots)
         if check:

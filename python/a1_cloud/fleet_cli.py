@@ -20,7 +20,6 @@ def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
     configure.add_argument("--vocabulary", type=Path, help="a TOML file of tokens and aliases")
     configure.add_argument("--mode", choices=get_args(Mode.__value__))
     configure.add_argument("--disable", nargs="+", default=[], metavar="CAPABILITY")
-    configure.add_argument("--require-speaker-policy", action="store_true", default=None)
     configure.add_argument("--unchecked", action="store_true", help="let only the robots judge it")
     command("fleet", "print the robots' versions, failures and evidence coverage")
     command("rotate-token", "give a robot a new token over its link", "robot")
@@ -65,7 +64,6 @@ def _configure(args: argparse.Namespace, fleet: Fleet) -> int:
         args.vocabulary.read_text(encoding="utf-8-sig") if args.vocabulary else "",
         mode=args.mode,
         disabled=args.disable,
-        require_speaker_policy=args.require_speaker_policy,
         check=not args.unchecked,
     )
     return version

@@ -83,20 +83,47 @@ def test_a_kill_at_any_point_of_configure_leaves_all_of_it_or_none(killer):
 
 @pytest.mark.parametrize("revokes", ["old", "new"])
 def test_a_kill_at_any_point_of_a_rotation_leaves_a_robot_that_connects(killer, revokes):
-    def is_done(bridge, _cloud):
-        stored = bridge.state_dir / "token.json"
-        return stored.exists() and f'"current":"{NEW}"' in stored.read_text()
+    def is_done(_bridge, cloud):
+        return len(matching(cloud.messages, type="hello")) == 2
 
     used = set()
     for bridge, cloud in kills(killer, rotate(NEW), is_done):
-        # A cloud may revoke the old token once it has the receipt, and the new until it connects.
+        # A cloud may revoke the old token once it has the receipt, and the new at any time.
         if revokes == "old" and cloud.receipts:
             cloud.token, cloud.other_tokens = NEW, []
-        elif revokes == "new" and NEW not in cloud.tokens_used:
+        elif revokes == "new":
             cloud.other_tokens = []
         restart(bridge, cloud)
         used.add(cloud.tokens_used[-1])
-    assert used == {TOKEN, NEW}
+    assert used == ({TOKEN, NEW} if revokes == "old" else {TOKEN})
+
+
+def test_a_token_that_is_turned_away_long_after_the_handshake_gives_way_too(rig, cloud):
+    rig.agent()
+    rig.connected(cloud, **QUICK)
+    cloud.other_tokens = [NEW]
+    cloud.command(rotate(NEW))
+    cloud.expect(2, type="hello")
+    time.sleep(0.3)
+    cloud.hang_up(4001)
+    cloud.expect(3, type="hello")
+    assert cloud.tokens_used == [TOKEN, NEW, TOKEN]
+
+
+def test_a_late_repeat_of_an_earlier_rotation_does_not_lock_the_robot_out(rig, cloud):
+    rig.agent()
+    bridge = rig.connected(cloud, **QUICK)
+    cloud.other_tokens = ["secret-a", "secret-b", "secret-c"]
+    for nth, token in enumerate(cloud.other_tokens, 2):
+        cloud.command(rotate(token))
+        cloud.expect(nth, type="hello")
+    assert cloud.command(rotate("secret-b"))["status"] == "duplicate"
+    cloud.command(rotate("secret-a"))
+    cloud.expect(5, type="hello")
+    cloud.token, cloud.other_tokens = "secret-c", []
+    bridge.config.write_text(bridge.config.read_text().replace("/a2a", "/a2a/"))
+    restart(bridge, cloud)
+    assert cloud.tokens_used[-1] == "secret-c"
 
 
 def test_a_refused_token_gives_way_to_the_old_and_is_tried_when_that_is_revoked(rig, cloud):
@@ -109,7 +136,6 @@ def test_a_refused_token_gives_way_to_the_old_and_is_tried_when_that_is_revoked(
     cloud.token = NEW
     cloud.hang_up(1001)
     cloud.expect(3, type="hello")
-    bridge.expect_log("the one before is forgotten")
     assert cloud.command(rotate(NEW))["status"] == "duplicate"
     assert (bridge.state_dir / "token.json").stat().st_mode & 0o077 == 0
 
@@ -163,14 +189,13 @@ def test_on_a_host_new_files_clear_what_they_replace(rig, cloud):
     cloud.other_tokens = [NEW, "secret-provisioned"]
     cloud.command(CONFIGURE)
     cloud.command(rotate(NEW))
-    bridge.expect_log("the one before is forgotten")
+    cloud.expect(3, type="hello")
     bridge.config.write_text(bridge.config.read_text() + "\ndevice.status_poll_ms = 999")
     assert (restart(bridge, cloud)["config_version"], cloud.tokens_used[-1]) == (7, NEW)
 
     bridge.token_file.write_text("secret-provisioned")
     assert restart(bridge, cloud)["config_version"] == 7
     assert cloud.tokens_used[-1] == "secret-provisioned"
-    until(lambda: NEW not in (bridge.state_dir / "token.json").read_text(), "its removal")
     assert NEW.encode() not in stored_text(bridge)
 
     bridge.config.write_text(bridge.config.read_text() + '\npolicy.disabled = ["speak"]')

@@ -132,6 +132,16 @@ def test_a_message_too_large_to_record_costs_only_its_own_turn(rig, cloud):
     assert any(text.startswith("WORKFLOW_CANCELLED") for text in texts)
 
 
+def test_a_message_that_cannot_be_read_still_shows_its_vendor_code(rig, cloud):
+    agent = rig.agent()
+    bridge = rig.connected(cloud)
+    event = {"eventName": "FAILED", "note": "바퀴", "code": "MTR-7", "api_key": "secret-key"}
+    agent.write(json.dumps({"event": event}, ensure_ascii=False).encode("cp949") + b"\n")
+    cloud.status()
+    shown = replay(request(bridge)).stdout
+    assert "MTR-7" in shown and "secret-" not in shown
+
+
 def test_only_the_last_few_are_kept_and_requests_push_no_failure_out(rig, cloud):
     robot = rig.simulator()
     bridge = rig.connected(cloud)

@@ -28,7 +28,11 @@ pub(super) fn invalid(detail: impl std::fmt::Display) -> Rejection {
 }
 
 impl Op {
-    pub(super) fn new(request: &StepRequest, catalog: &Catalog) -> Result<Self, Rejection> {
+    pub(super) fn new(
+        request: &StepRequest,
+        catalog: &Catalog,
+        map: Option<&[Room]>,
+    ) -> Result<Self, Rejection> {
         let (name, mut params) = match (
             &request.token_text,
             request.capability.as_ref().or(request.task_method.as_ref()),
@@ -62,7 +66,7 @@ impl Op {
         {
             return Err(invalid(format!("params.{key}: missing; expected {spec}")));
         }
-        op.params = op.checked(op.params.clone(), catalog)?;
+        op.params = op.checked(op.params.clone(), catalog, map)?;
         Ok(op.or_return_to_station(catalog))
     }
 
@@ -131,7 +135,12 @@ impl Op {
     }
 
     /// Each value in its declared type and range.
-    fn checked(&self, mut params: Fields, catalog: &Catalog) -> Result<Fields, Rejection> {
+    fn checked(
+        &self,
+        mut params: Fields,
+        catalog: &Catalog,
+        map: Option<&[Room]>,
+    ) -> Result<Fields, Rejection> {
         let specs = &self.capability.params;
         let key = specs
             .iter()
@@ -153,7 +162,7 @@ impl Op {
             *value =
                 spec.check(value).map_err(|cause| invalid(format!("params.{name}: {cause}")))?;
             if spec.kind == ParamType::Room {
-                rename_rooms(value, &|given| catalog.room_alias(given).map(str::to_owned));
+                rename_rooms(value, &|given| catalog.room_alias(given, map).map(str::to_owned));
             }
         }
         Ok(params)
@@ -163,6 +172,7 @@ impl Op {
     pub fn with_inputs<'a>(
         &self,
         catalog: &Catalog,
+        map: Option<&[Room]>,
         result_of: impl Fn(&str) -> Option<&'a JsonText>,
     ) -> Result<Self, Rejection> {
         let mut op = Self { params: self.params.clone(), ..Self::bare(&self.capability) };
@@ -178,7 +188,7 @@ impl Op {
             op.params.insert(name.clone(), value.ok_or_else(missing)?);
         }
         if !self.inputs.is_empty() {
-            op.params = self.checked(op.params, catalog)?;
+            op.params = self.checked(op.params, catalog, map)?;
         }
         Ok(op.or_return_to_station(catalog))
     }

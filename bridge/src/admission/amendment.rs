@@ -46,7 +46,7 @@ pub fn preview_amendment(
     rooms: Option<&[Room]>,
     now_ms: u64,
 ) -> Result<Option<Amendment>, Rejection> {
-    let checked = check_form(plan, catalog)?;
+    let checked = check_form(plan, catalog, rooms)?;
     let mut earlier: Vec<_> = earlier.iter().collect();
     earlier.sort_by_key(|step| !step.is_retired);
     let retired = earlier.iter().filter(|step| step.is_retired).count();
@@ -84,7 +84,7 @@ pub fn preview_amendment(
 }
 
 fn draft_of(step: &EarlierStep<'_>, catalog: &Catalog) -> Draft {
-    let read = step.request.and_then(|request| Draft::alone(request, catalog));
+    let read = step.request.and_then(|request| Draft::alone(request, catalog, None));
     let mut draft = read.unwrap_or_else(|| Draft::cloud_result(step.id));
     draft.spec.is_compensation = step.is_compensation;
     draft

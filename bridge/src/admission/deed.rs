@@ -32,7 +32,7 @@ impl Deed {
             let target = Fields::from_iter([(key.to_owned(), value)]);
             vec![Self { capability: capability.to_owned(), method: None, target, is_stop: false }]
         };
-        match Draft::alone(step, catalog).map(|draft| draft.spec) {
+        match Draft::alone(step, catalog, Some(rooms)).map(|draft| draft.spec) {
             Some(spec) if matches!(spec.work, Work::Cloud) => {
                 opaque(CLOUD_STEP, "step", json!(spec.id))
             }

@@ -10,6 +10,7 @@ use super::spec::NativeOp;
 use super::{Op, Speaker, StepSpec, Work, link, predicate};
 use crate::catalog::Catalog;
 use crate::context::Predicate;
+use crate::context::Room;
 use crate::contract::{
     CONTRACT_VERSION, Condition, ExecutionTarget, OnConflict, Plan, ReasonCode, Rejection,
     StepRequest, TaskType, check_id, excerpt, json_len, limits,
@@ -58,13 +59,17 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// A step out of its plan, if it is well-formed.
-    pub(super) fn alone(step: &StepRequest, catalog: &Catalog) -> Option<Self> {
+    pub(super) fn alone(
+        step: &StepRequest,
+        catalog: &Catalog,
+        map: Option<&[Room]>,
+    ) -> Option<Self> {
         let plan = Plan {
             cloud_workflow_id: Some("wf".to_owned()),
             device_task_requests: vec![step.clone()],
             ..Plan::default()
         };
-        check_form(&plan, catalog).ok()?.steps.pop()
+        check_form(&plan, catalog, map).ok()?.steps.pop()
     }
 
     /// Stands for a step that the cloud ran and never announced.
@@ -93,9 +98,13 @@ fn too_much(detail: impl std::fmt::Display) -> Rejection {
     Rejection::new(ReasonCode::LIMIT_EXCEEDED, detail)
 }
 
-pub(crate) fn check_form(plan: &Plan, catalog: &Catalog) -> Result<CheckedPlan, Rejection> {
+pub(crate) fn check_form(
+    plan: &Plan,
+    catalog: &Catalog,
+    map: Option<&[Room]>,
+) -> Result<CheckedPlan, Rejection> {
     check_envelope(plan, named_owner(plan))?;
-    let form = Form { plan, catalog };
+    let form = Form { plan, catalog, map };
     let steps = form.drafts(&plan.device_task_requests, "device_task_requests", None)?;
     let mut compensation = form.drafts(&plan.compensation, "compensation", Some("compensation"))?;
     for draft in &mut compensation {
@@ -205,6 +214,7 @@ fn check_unique<'a>(mut drafts: impl Iterator<Item = &'a Draft>) -> Result<(), R
 struct Form<'a> {
     plan: &'a Plan,
     catalog: &'a Catalog,
+    map: Option<&'a [Room]>,
 }
 
 impl Form<'_> {
@@ -322,7 +332,7 @@ impl Form<'_> {
             TaskType::DeviceIntentStep | TaskType::CloudStep if !request.steps.is_empty() => {
                 Err(invalid("steps: only a device_workflow has them"))
             }
-            TaskType::DeviceIntentStep => Op::new(request, self.catalog).map(Work::Task),
+            TaskType::DeviceIntentStep => Op::new(request, self.catalog, self.map).map(Work::Task),
             TaskType::DeviceWorkflow if request.steps.is_empty() || names_action => Err(invalid(
                 "steps: a device_workflow has steps, and no token or capability of its own",
             )),
@@ -397,6 +407,11 @@ fn check_started_by_device(spec: &StepSpec) -> Result<(), Rejection> {
         }
         None => Ok(()),
     }
+}
+
+/// Whether a workflow has this step, as it was sent. That needs no catalog.
+pub(crate) fn is_sent_as(spec: &StepSpec, request: &StepRequest) -> bool {
+    spec.digest == digest(&content(request))
 }
 
 /// What makes a step the same step. Stores hold its digest, so a field is never renamed here.

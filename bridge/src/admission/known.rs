@@ -103,10 +103,7 @@ impl Abilities<'_> {
                 let detail = format!("capability: this robot has no method for {name}");
                 return Err(Rejection::new(ReasonCode::UNKNOWN_CAPABILITY, detail));
             }
-            if let Some(setting) = self.rights.obstacle(capability) {
-                let detail = format!("capability: {setting} does not allow {name}");
-                return Err(Rejection::new(ReasonCode::MODE_RESTRICTED, detail));
-            }
+            self.rights.check(capability)?;
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ use action::check_rooms;
 pub(crate) use admit::{Admitted, admit, check_order};
 pub use amendment::{Amendment, EarlierStep, preview_amendment};
 pub use deed::Deed;
-pub(crate) use form::{CheckedPlan, Draft, check_form};
+pub(crate) use form::{CheckedPlan, Draft, check_form, is_sent_as};
 pub(crate) use graph::Graph;
 use graph::link;
 pub(crate) use known::{Abilities, Circumstances, KnownStep, KnownWorkflow, Standing};

@@ -80,7 +80,7 @@ pub fn preview(
     rooms: Option<&[Room]>,
 ) -> Result<Preview, Rejection> {
     let plan = plan_message(text, "wf_check")?;
-    let checked = check_form(&plan, catalog)?;
+    let checked = check_form(&plan, catalog, rooms)?;
     let mut drafts = checked.steps;
     for id in checked.results.keys() {
         if drafts.iter().all(|draft| draft.spec.id != *id) {

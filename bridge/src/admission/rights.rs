@@ -1,7 +1,7 @@
 //! What the policy lets run: the provisioned one, and whatever the cloud has taken away from it.
 
 use crate::catalog::{Capability, Catalog, Effect};
-use crate::contract::{Mode, Restrictions};
+use crate::contract::{Mode, ReasonCode, Rejection, Restrictions};
 
 #[derive(Clone, Copy, Default)]
 pub struct Rights<'a> {
@@ -17,8 +17,14 @@ impl Rights<'_> {
         self.obstacle(capability).is_none()
     }
 
+    pub fn check(self, capability: &Capability) -> Result<(), Rejection> {
+        let Some(setting) = self.obstacle(capability) else { return Ok(()) };
+        let detail = format!("capability: {setting} does not allow {}", capability.name);
+        Err(Rejection::new(ReasonCode::MODE_RESTRICTED, detail))
+    }
+
     /// The setting that forbids it, if one does. The cloud can forbid no kind of stop.
-    pub fn obstacle(self, capability: &Capability) -> Option<&'static str> {
+    fn obstacle(self, capability: &Capability) -> Option<&'static str> {
         let by_cloud = self.restrictions.filter(|_| !capability.is_stop());
         let cloud_mode = by_cloud.and_then(|restrictions| restrictions.mode).unwrap_or_default();
         let cloud_disabled = by_cloud.iter().flat_map(|restrictions| &restrictions.disabled);

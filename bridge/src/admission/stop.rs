@@ -64,7 +64,7 @@ mod tests {
             step.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
             message["device_task_requests"] = [step].into_iter().chain(message.get("with").cloned()).collect::<Value>();
             message["cloud_workflow_id"] = json!("w");
-            let mut plan = check_form(&serde_json::from_value(message.clone()).unwrap(), &Catalog::builtin()).unwrap();
+            let mut plan = check_form(&serde_json::from_value(message.clone()).unwrap(), &Catalog::builtin(), None).unwrap();
             assert_eq!(plan.steps[0].is_immediate_stop(), expected.1, "{message}");
             link(&[], &mut plan.steps).unwrap();
             let spec = &plan.steps[0].spec;

@@ -20,6 +20,7 @@ pub use load::CatalogError;
 pub use param::{FieldType, ParamSpec, ParamType};
 pub(crate) use param::{fold_room_name, normalise_name};
 
+use crate::context::Room;
 use crate::contract::{CallArgs, Fields, ReasonCode, Rejection, excerpt};
 use crate::dialect::{Dialect, WireCall};
 
@@ -247,10 +248,14 @@ impl Catalog {
         self.rooms.station_names.iter().any(|known| fold_room_name(known) == fold_room_name(name))
     }
 
-    pub(crate) fn room_alias(&self, name: &str) -> Option<&str> {
+    /// One catalog serves many homes, so it never renames the station, or a room that a home has.
+    pub(crate) fn room_alias(&self, name: &str, map: Option<&[Room]>) -> Option<&str> {
         let mut aliases = self.rooms.aliases.iter();
         aliases
             .find(|(alias, _)| fold_room_name(alias) == fold_room_name(name))
+            .filter(|_| {
+                !self.is_station(name) && map.is_none_or(|map| Room::find(map, name).is_none())
+            })
             .map(|(_, room)| room.as_str())
     }
 

@@ -26,11 +26,19 @@ pub struct Ending {
     pub cause: String,
     /// What to tell the peer, if it can still be told.
     pub farewell: Option<CloseCode>,
+    /// The cloud closed it with a code that may mean a bad token.
+    pub is_refusal: bool,
+}
+
+impl Ending {
+    fn new(cause: String, farewell: Option<CloseCode>) -> Self {
+        Self { cause, farewell, is_refusal: false }
+    }
 }
 
 impl From<Error> for Ending {
     fn from(error: Error) -> Self {
-        Self { cause: explain(error).cause, farewell: None }
+        Self::new(explain(error).cause, None)
     }
 }
 
@@ -125,7 +133,7 @@ impl Connection {
     /// Writes what the socket takes, a due ping included.
     pub fn write(&mut self, cx: &mut Context, now_ms: u64) -> Result<(), Ending> {
         if self.heartbeat.is_dead(now_ms) {
-            return Err(Ending { cause: "the cloud does not answer pings".into(), farewell: None });
+            return Err(Ending::new("the cloud does not answer pings".into(), None));
         }
         if let Some(payload) = self.heartbeat.take_ping(now_ms) {
             self.queue.push_back(Message::Ping(payload.to_vec().into()));
@@ -167,13 +175,15 @@ impl Connection {
 
     /// The WebSocket protocol has no way to go on after such a message.
     fn refuse(&mut self, code: CloseCode, rejection: Rejection) -> LinkEvent {
-        self.ending = Some(Ending { cause: rejection.detail.to_string(), farewell: Some(code) });
+        self.ending = Some(Ending::new(rejection.detail.to_string(), Some(code)));
         LinkEvent::Unreadable(rejection)
     }
 }
 
 fn closed_by_peer(frame: Option<CloseFrame>) -> Ending {
+    // 1008 is a breach of policy, and from 3000 on the codes are a cloud's own.
+    let is_refusal = frame.as_ref().is_some_and(|it| matches!(u16::from(it.code), 1008 | 3000..));
     let why = frame.map(|it| format!(" ({} {:?})", it.code, excerpt(&it.reason, 100)));
     let cause = format!("the cloud closed the connection{}", why.unwrap_or_default());
-    Ending { cause, farewell: Some(CloseCode::Normal) }
+    Ending { cause, farewell: Some(CloseCode::Normal), is_refusal }
 }

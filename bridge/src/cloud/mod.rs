@@ -85,9 +85,6 @@ impl CloudLink {
 
     pub fn poll_event(&mut self, cx: &mut Context, now_ms: u64) -> Poll<LinkEvent> {
         self.closing.take_if(|closing| closing.poll_unpin(cx).is_ready());
-        if matches!(&self.state, State::Open(connection) if self.has_lasted(connection, now_ms)) {
-            self.tokens.note_proven();
-        }
         let mut event = LinkEvent::Nothing;
         match &mut self.state {
             State::Waiting { until_ms } if now_ms < *until_ms => return Poll::Pending,
@@ -210,20 +207,19 @@ impl CloudLink {
         }
     }
 
-    fn has_lasted(&self, connection: &Connection, now_ms: u64) -> bool {
-        now_ms - connection.opened_ms >= STABLE_AFTER_MS.min(self.settings.ping_interval_ms)
-    }
-
     fn end(&mut self, ending: Ending, now_ms: u64) {
         let State::Open(connection) = mem::replace(&mut self.state, State::Lost { retry_ms: 0 })
         else {
             return;
         };
-        if self.has_lasted(&connection, now_ms) {
+        let has_lasted =
+            now_ms - connection.opened_ms >= STABLE_AFTER_MS.min(self.settings.ping_interval_ms);
+        if has_lasted {
             self.backoff.reset();
             // A peer that only went silent may be behind a dead route.
             self.failed.pop_if(|_| ending.farewell.is_some());
-        } else {
+        }
+        if !has_lasted || ending.is_refusal {
             self.tokens.note_refused();
         }
         self.closing = ending.farewell.map(|code| connection.close(code).boxed());

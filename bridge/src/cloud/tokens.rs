@@ -1,6 +1,6 @@
-//! Which bearer token the next connection gives: the provisioned one, or one that the cloud has
-//! sent. While there are two, a refusal of either makes the other the next, so the robot connects
-//! for as long as the cloud takes one of them.
+//! Which bearer token the next connection gives. After a rotation there are two: the new one, and
+//! the one before. A refusal of either makes the other the next, so the robot connects for as long
+//! as the cloud takes one of them.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -22,56 +22,41 @@ const MOST_WAITING: usize = 16;
 /// A cloud that refuses a token, and sends it again after each `hello`, must not keep the link down.
 const TRIES_AT_ONCE: u32 = 3;
 
-/// The tokens that the cloud has sent.
-#[derive(Clone, Default, PartialEq)]
-struct Rotated {
-    /// A digest of the provisioning, with its token, that they replace.
+/// The last rotation.
+#[derive(Clone)]
+struct Rotation {
+    /// A digest of the provisioning, with its token, that it was made on.
     provisioning: u64,
-    /// It has connected.
-    current: Option<String>,
-    offered: Option<String>,
-}
-
-impl Rotated {
-    fn newest(&self) -> Option<&String> {
-        self.offered.as_ref().or(self.current.as_ref())
-    }
+    new: String,
+    /// That of the connection on which the new one came.
+    before: Option<String>,
 }
 
 pub struct Tokens {
     path: PathBuf,
-    identity: Value,
-    rotated: Rotated,
-    prefers_offered: bool,
-    /// Whether the latest connection, or attempt, gave the offered token.
-    gave_offered: bool,
+    generation: String,
+    provisioning: u64,
+    rotation: Option<Rotation>,
+    prefers_new: bool,
+    tries_of_new: u32,
+    /// That of the latest connection, or attempt.
     in_use: Option<String>,
-    tries_of_offered: u32,
     waiting: VecDeque<RotateToken>,
-    writing: Option<Writing>,
-    /// The file holds a token that is no longer needed.
-    is_file_stale: bool,
-}
-
-struct Writing {
-    job: FileJob<io::Result<()>>,
-    /// With the command that waits for it.
-    change: Option<(Rotated, RotateToken)>,
+    writing: Option<(FileJob<io::Result<()>>, Rotation, RotateToken)>,
 }
 
 impl Tokens {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            rotated: Rotated::default(),
             path: settings.state_dir.join(FILE),
-            identity: json!([settings.generation, settings.device_id, settings.cloud.url]),
-            prefers_offered: true,
-            gave_offered: false,
+            generation: settings.generation.clone(),
+            provisioning: 0,
+            rotation: None,
+            prefers_new: true,
+            tries_of_new: 0,
             in_use: None,
-            tries_of_offered: 0,
             waiting: VecDeque::new(),
             writing: None,
-            is_file_stale: false,
         }
     }
 
@@ -81,36 +66,29 @@ impl Tokens {
         settings: &CloudSettings,
     ) -> Result<Option<String>, SettingsError> {
         let provisioned = credentials::token(settings)?;
-        let provisioning = digest(&json!([self.identity, provisioned]));
-        if self.rotated.newest().is_none() {
-            self.rotated = read(&self.path).unwrap_or_default();
+        self.provisioning = digest(&json!([self.generation, provisioned]));
+        self.rotation = self.rotation.take().or_else(|| read(&self.path));
+        if self.rotation.take_if(|rotation| rotation.provisioning != self.provisioning).is_some() {
+            log::info!("provisioned anew, so the token that the cloud sent is dropped");
+            // If that fails, the next connection tries again.
+            let _ = fs::remove_file(&self.path);
         }
-        if provisioning != self.rotated.provisioning {
-            self.is_file_stale |= self.rotated.newest().is_some();
-            self.rotated = Rotated { provisioning, ..Rotated::default() };
-        }
-        let offered = self.rotated.offered.clone().filter(|_| self.prefers_offered);
-        self.gave_offered = offered.is_some();
-        self.tries_of_offered = self.tries_of_offered.saturating_add(self.gave_offered.into());
-        self.in_use = offered.or(self.rotated.current.clone()).or(provisioned);
+        self.in_use = match &self.rotation {
+            Some(rotation) if self.prefers_new => Some(rotation.new.clone()),
+            Some(rotation) => rotation.before.clone(),
+            None => provisioned,
+        };
+        self.tries_of_new = self.tries_of_new.saturating_add(self.uses_new().into());
         Ok(self.in_use.clone())
     }
 
-    /// The cloud answered the handshake with an error, or closed the connection at once.
-    pub fn note_refused(&mut self) {
-        if self.gave_offered {
-            log::warn!("the cloud does not take the new token; trying the one before");
-        }
-        self.prefers_offered = !self.gave_offered;
+    fn uses_new(&self) -> bool {
+        self.rotation.as_ref().is_some_and(|rotation| self.in_use.as_ref() == Some(&rotation.new))
     }
 
-    /// The connection has lasted, so the cloud takes its token.
-    pub fn note_proven(&mut self) {
-        if self.gave_offered && self.writing.is_none() {
-            log::info!("the new token has connected, and the one before is forgotten");
-            self.rotated.current = self.rotated.offered.take();
-            (self.gave_offered, self.is_file_stale) = (false, true);
-        }
+    /// The handshake has failed, or the cloud has turned the connection away.
+    pub fn note_refused(&mut self) {
+        self.prefers_new = !self.uses_new();
     }
 
     /// For what a gateway says of an error, which may quote the header.
@@ -124,10 +102,10 @@ impl Tokens {
 
     /// A new token has yet to be tried.
     pub fn has_untried(&self) -> bool {
-        self.rotated.offered.is_some()
-            && self.prefers_offered
-            && !self.gave_offered
-            && self.tries_of_offered < TRIES_AT_ONCE
+        self.rotation.is_some()
+            && self.prefers_new
+            && !self.uses_new()
+            && self.tries_of_new < TRIES_AT_ONCE
     }
 
     /// Gives the answer at once if the command is refused, and otherwise from [`poll`](Self::poll).
@@ -139,8 +117,6 @@ impl Tokens {
             } else if self.waiting.len() >= MOST_WAITING {
                 Rejection::new(ReasonCode::BUSY, "earlier ones still wait for the disk")
             } else {
-                // The cloud that sends this has let the connection in.
-                self.note_proven();
                 self.waiting.push_back(command);
                 return None;
             };
@@ -149,50 +125,43 @@ impl Tokens {
 
     /// One write at a time, so that the file ends up as the last one says.
     pub fn poll(&mut self, cx: &mut Context) -> Poll<Answer> {
-        loop {
-            if let Some(writing) = &mut self.writing {
-                let written = ready!(writing.job.poll_unpin(cx));
-                match (self.writing.take().and_then(|writing| writing.change), written) {
-                    (Some((rotated, command)), Ok(())) => {
-                        (self.rotated, self.prefers_offered, self.gave_offered) =
-                            (rotated, true, false);
-                        self.tries_of_offered = 0;
-                        return Poll::Ready(answer(command, Ok(ReceiptStatus::Accepted)));
-                    }
-                    (Some((_, command)), Err(error)) => {
-                        let rejection = Rejection::new(ReasonCode::STORAGE_UNAVAILABLE, error);
-                        return Poll::Ready(answer(command, Err(rejection)));
-                    }
-                    (None, Err(error)) => log::warn!("an old token stays in {FILE}: {error}"),
-                    (None, Ok(())) => {}
-                }
+        if self.writing.is_none()
+            && let Some(command) = self.waiting.pop_front()
+        {
+            if self.is_known(&command.token) {
+                return Poll::Ready(answer(command, Ok(ReceiptStatus::Duplicate)));
             }
-            if let Some(command) = self.waiting.pop_front() {
-                if self.rotated.newest() == Some(&command.token) {
-                    // If it was refused, the cloud may be ready for it now.
-                    self.prefers_offered = true;
-                    return Poll::Ready(answer(command, Ok(ReceiptStatus::Duplicate)));
-                }
-                let rotated =
-                    Rotated { offered: Some(command.token.clone()), ..self.rotated.clone() };
-                self.write(rotated.clone(), Some((rotated, command)));
-            } else if self.is_file_stale {
-                self.write(self.rotated.clone(), None);
-            } else {
-                return Poll::Pending;
-            }
+            self.begin_writing(command);
         }
+        let Some((job, ..)) = &mut self.writing else { return Poll::Pending };
+        let written = ready!(job.poll_unpin(cx));
+        let Some((_, rotation, command)) = self.writing.take() else { return Poll::Pending };
+        if let Err(error) = written {
+            return Poll::Ready(answer(
+                command,
+                Err(Rejection::new(ReasonCode::STORAGE_UNAVAILABLE, error)),
+            ));
+        }
+        (self.rotation, self.prefers_new, self.tries_of_new) = (Some(rotation), true, 0);
+        Poll::Ready(answer(command, Ok(ReceiptStatus::Accepted)))
     }
 
-    fn write(&mut self, rotated: Rotated, change: Option<(Rotated, RotateToken)>) {
-        let Rotated { provisioning, current, offered } = rotated;
-        let text = json!({"provisioning": provisioning, "current": current, "offered": offered})
-            .to_string();
+    /// A repeat of the new token asks for another try. A late repeat of the one before changes nothing.
+    fn is_known(&mut self, token: &String) -> bool {
+        let Some(rotation) = &self.rotation else { return false };
+        self.prefers_new |= rotation.new == *token;
+        rotation.new == *token || rotation.before.as_ref() == Some(token)
+    }
+
+    fn begin_writing(&mut self, command: RotateToken) {
+        let (provisioning, new, before) =
+            (self.provisioning, command.token.clone(), self.in_use.clone());
+        let text = json!({"provisioning": provisioning, "new": new, "before": before}).to_string();
         let path = self.path.clone();
         let job = FileJob::start(move || {
             replace_private_file(&path, &|file| file.write_all(text.as_bytes()))
         });
-        (self.writing, self.is_file_stale) = (Some(Writing { job, change }), false);
+        self.writing = Some((job, Rotation { provisioning, new, before }, command));
     }
 }
 
@@ -200,7 +169,7 @@ fn answer(command: RotateToken, verdict: Result<ReceiptStatus, Rejection>) -> An
     Answer { request_id: command.request_id, traceparent: command.traceparent, verdict }
 }
 
-fn read(path: &Path) -> Option<Rotated> {
+fn read(path: &Path) -> Option<Rotation> {
     let read = fs::read_to_string(path).and_then(|text| Ok(text.parse::<Value>()?));
     let stored = read
         .inspect_err(|error| {
@@ -210,9 +179,9 @@ fn read(path: &Path) -> Option<Rotated> {
         })
         .ok()?;
     let token = |name| stored[name].as_str().map(str::to_owned);
-    Some(Rotated {
+    Some(Rotation {
         provisioning: stored["provisioning"].as_u64()?,
-        current: token("current"),
-        offered: token("offered"),
+        new: token("new")?,
+        before: token("before"),
     })
 }

@@ -8,10 +8,11 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 
 use crate::catalog::Catalog;
 use crate::clock;
-use crate::contract::{CallArgs, limits};
+use crate::contract::{CallArgs, limits, mask_private_fields};
 use crate::dialect::{DeviceMessage, WireCall};
 
 /// Inputs that may wait for the bridge before their sender has to.
+const UNREADABLE_BYTES: usize = 2048;
 const QUEUE: usize = 128;
 /// Enough for a full-sized `listTasks`. A line of tiny objects would otherwise take 80 MB.
 const PARSED_BYTES: usize = 12 * 1024 * 1024;
@@ -82,8 +83,16 @@ impl Call {
 #[derive(Debug)]
 pub enum Heard {
     Message(DeviceMessage),
-    Unreadable,
+    /// With its beginning, for a recording.
+    Unreadable(String),
     ReplyLost(u64),
+}
+
+impl Heard {
+    pub(super) fn unreadable(message: &[u8]) -> Self {
+        let beginning = String::from_utf8_lossy(&message[..message.len().min(UNREADABLE_BYTES)]);
+        Self::Unreadable(mask_private_fields(beginning.trim_end()))
+    }
 }
 
 /// Where a [`TaskManager`] delivers what DeviceAgent says. Dropping it means disconnected.
@@ -103,7 +112,7 @@ impl DeviceConnection {
         match parse(json.as_bytes()) {
             Some(body) => self.deliver(Heard::Message(DeviceMessage::Reply { id, body })),
             None => {
-                self.deliver(Heard::Unreadable);
+                self.deliver(Heard::unreadable(json.as_bytes()));
                 self.reply_lost(id);
             }
         }
@@ -131,7 +140,9 @@ impl DeviceConnection {
 
     fn deliver_parsed(&self, json: &str, message: fn(Value) -> DeviceMessage) {
         let object = parse(json.as_bytes()).filter(Value::is_object);
-        self.deliver(object.map(message).map_or(Heard::Unreadable, Heard::Message));
+        self.deliver(
+            object.map(message).map_or_else(|| Heard::unreadable(json.as_bytes()), Heard::Message),
+        );
     }
 
     fn deliver(&self, heard: Heard) {

@@ -107,7 +107,7 @@ impl JsonLines {
             if ends_line {
                 let heard = parse(&self.line)
                     .and_then(DeviceMessage::from_line)
-                    .map_or(Heard::Unreadable, Heard::Message);
+                    .map_or_else(|| Heard::unreadable(&self.line), Heard::Message);
                 self.line.clear();
                 self.line.shrink_to(BUFFER_BYTES);
                 return Poll::Ready(Ok(heard));
@@ -154,7 +154,7 @@ mod tests {
         let mut lines = JsonLines::on(Box::new(ours));
         let padding = " ".repeat(2 * limits::DEVICE_MESSAGE_BYTES);
         theirs.write_all(format!("{{}}{padding}\n{{\"id\":7}}\r\n").as_bytes()).await.unwrap();
-        assert!(matches!(poll_fn(|cx| lines.poll_read(cx)).await, Ok(Heard::Unreadable)));
+        assert!(matches!(poll_fn(|cx| lines.poll_read(cx)).await, Ok(Heard::Unreadable(_))));
         let next = poll_fn(|cx| lines.poll_read(cx)).await;
         assert!(matches!(next, Ok(Heard::Message(DeviceMessage::Reply { id: 7, .. }))));
     }

@@ -285,7 +285,7 @@ impl Driver {
             {
                 return self.probing.hear(heard);
             }
-            Heard::Unreadable => Some(Input::DeviceUnreadable),
+            Heard::Unreadable(beginning) => Some(Input::DeviceUnreadable(beginning)),
             Heard::ReplyLost(id) => runners_id(id).map(|id| Input::ReplyLost(CallId(id))),
             Heard::Message(DeviceMessage::Reply { id, body }) => {
                 runners_id(id).map(|id| Input::Device(DeviceMessage::Reply { id, body }))

@@ -141,7 +141,7 @@ impl Port {
         match news {
             News::Interrupted(why) => _ = self.interruption.get_or_insert(why),
             News::Heard(Heard::ReplyLost(id)) => _ = self.replies.insert(id, None),
-            News::Heard(Heard::Unreadable) => self.note("unreadable", &Value::Null),
+            News::Heard(Heard::Unreadable(_)) => self.note("unreadable", &Value::Null),
             News::Heard(Heard::Message(DeviceMessage::Context(_))) => self.has_had_push = true,
             News::Heard(Heard::Message(DeviceMessage::Reply { id, body })) => {
                 self.replies.insert(id, Some(body));

@@ -35,6 +35,8 @@ pub enum Line<'a> {
     Read(Read),
     /// Something that the runner did.
     Output(&'a RawValue),
+    /// The last line, without which the file was cut short.
+    End {},
 }
 
 /// Where a recording comes from.

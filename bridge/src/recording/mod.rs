@@ -196,9 +196,7 @@ pub struct Recording {
 impl Recording {
     /// Writes it as JSON Lines.
     pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut header = Vec::new();
-        Line::Recording(self.header.clone()).write(&mut header);
-        out.write_all(&header)?;
+        write_line(&Line::Recording(self.header.clone()), out)?;
         let mut can_be_played = false;
         for reel in &self.reels {
             can_be_played &= reel.follows_on;
@@ -208,8 +206,14 @@ impl Recording {
                 out.write_all(mask_private_fields(&String::from_utf8_lossy(lines)).as_bytes())?;
             }
         }
-        Ok(())
+        write_line(&Line::End {}, out)
     }
+}
+
+fn write_line(line: &Line<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut json = Vec::new();
+    line.write(&mut json);
+    out.write_all(&json)
 }
 
 struct Bounded(Vec<u8>);

@@ -72,8 +72,9 @@ pub enum Input {
     DeviceDisconnected,
     /// A reply, an event or a context from DeviceAgent.
     Device(DeviceMessage),
-    /// Something from DeviceAgent that could not be read. Time-outs and polls make up for it.
-    DeviceUnreadable,
+    /// The beginning of something from DeviceAgent that could not be read. Time-outs and polls make
+    /// up for it.
+    DeviceUnreadable(String),
     /// A call broke in a way that leaves open whether it ran.
     ReplyLost(CallId),
     /// The last [`Output::Commit`] was written, or was not.

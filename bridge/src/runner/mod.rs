@@ -191,7 +191,7 @@ impl CloudIntentWorkflowRunner {
             Input::Device(message) => {
                 listener.take_message(message, &mut Audience { workflows, commands, uplink, env });
             }
-            Input::DeviceUnreadable => {
+            Input::DeviceUnreadable(_) => {
                 env.device.doubt_context(env.clock.now);
                 uplink.note_unreadable(env);
             }
@@ -417,10 +417,6 @@ impl CloudIntentWorkflowRunner {
     /// The provisioned mode, unless the cloud has narrowed it.
     pub(crate) fn mode(&self) -> Mode {
         self.env.rights().mode_in_force()
-    }
-
-    pub(crate) fn requires_speaker_policy(&self) -> bool {
-        self.env.requires_speaker_policy()
     }
 
     /// What an operator sees.

@@ -322,17 +322,9 @@ impl Settings {
     /// The same for as long as the cloud's `configure` holds: until the robot is provisioned anew,
     /// or gets another name, cloud, policy or site catalog.
     pub(crate) fn provisioning(&self, catalog: &Catalog) -> u64 {
-        let PolicySettings { mode, disabled, require_speaker_policy, .. } = &self.policy;
+        let PolicySettings { mode, disabled, .. } = &self.policy;
         let sites: Vec<_> = catalog.sites().collect();
-        digest(&json!([
-            self.generation,
-            self.device_id,
-            self.cloud.url,
-            mode,
-            disabled,
-            require_speaker_policy,
-            sites
-        ]))
+        digest(&json!([self.generation, self.device_id, self.cloud.url, mode, disabled, sites]))
     }
 
     fn locate(&self, error: SettingsError) -> SettingsError {

@@ -126,9 +126,8 @@ impl Voice {
         storage: &dyn Storage,
     ) -> Vec<Output> {
         let now_ms = turn.now.boot_ms;
-        // A `configure` may have changed both.
+        // A `configure` may have changed the failure texts.
         self.catalog.clone_from(runner.catalog());
-        self.requires_policy = runner.requires_speaker_policy();
         if self.open.as_ref().is_some_and(|open| open.deadline_ms <= now_ms) {
             self.end_open_turn(TurnStatus::Timeout);
         }

@@ -21,7 +21,6 @@ pub struct Configuration {
     pub mode: Option<Mode>,
     #[serde(default)]
     pub disabled: Vec<String>,
-    pub require_speaker_policy: Option<bool>,
 }
 
 /// Why a configuration is not sent.
@@ -83,12 +82,12 @@ impl Configuration {
     }
 
     pub(super) fn message(&self) -> CloudMessage {
-        let Self { version, vocabulary, mode, disabled, require_speaker_policy } = self.clone();
+        let Self { version, vocabulary, mode, disabled } = self.clone();
         CloudMessage::Configure(Box::new(Configure {
             request_id: Some(self.request_id()),
             version,
             vocabulary,
-            policy: Restrictions { mode, disabled, require_speaker_policy },
+            policy: Restrictions { mode, disabled },
             traceparent: None,
         }))
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::is_transient;
 use crate::repeat::Repeat;
 
-/// Twice what a bridge waits before it forgets the token before.
+/// A bridge takes a connection that ends within half of this for a refusal of its token.
 const PROOF_MS: u64 = 10_000;
 /// Tries for two hours on a link that answers nothing.
 const KEPT_KEYS: usize = 32;

@@ -31,6 +31,8 @@ pub fn start(default_level: &str) -> Log {
         let _ = end.send(());
     });
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(default_level))
+        // It logs a close frame whole, and a gateway may quote the token there.
+        .filter_module("tungstenite", log::LevelFilter::Error)
         .target(env_logger::Target::Pipe(Box::new(Queue { lines: lines.clone(), dropped: 0 })))
         .init();
     Log { lines, ended }

@@ -42,7 +42,10 @@ pub fn run(args: &Args) -> anyhow::Result<bool> {
         }
     }
     out.flush()?;
-    Ok(replay.difference.is_none() && replay.played_turns > 0)
+    match replay.damage {
+        Some(damage) => Err(damage).with_context(name),
+        None => Ok(replay.difference.is_none() && replay.played_turns > 0),
+    }
 }
 
 fn report(replay: &Replay, shows_all: bool) -> Vec<String> {

@@ -79,7 +79,8 @@ fn a_file_as_people_pass_it_on_plays_or_is_explained() {
     assert_eq!(run_on(from_windows, &["replay", "FILE"]).code, 0);
     let rows = [
         (recording[..recording.len() - 9].to_owned(), "cut short"),
-        (recording.repeat(2), "one at a time"),
+        (recording.lines().take(60).map(|line| format!("{line}\n")).collect(), "cut short"),
+        (recording.repeat(2), "one recording at a time"),
         (recording.replacen(r#""format":1"#, r#""format":2"#, 1), "a newer bridge"),
         (String::new(), "no recording"),
         ("{\"device_task_requests\": []}".to_owned(), "no recording"),
@@ -87,6 +88,11 @@ fn a_file_as_people_pass_it_on_plays_or_is_explained() {
     for (text, cause) in rows {
         let outcome = run_on(text, &["replay", "FILE"]);
         assert!(outcome.code == 1 && outcome.err.contains(cause), "{}", outcome.err);
+        assert!(!outcome.out.contains("differs"), "{}", outcome.out);
+        assert_eq!(
+            outcome.out.contains("STARTED wf_1 step_1"),
+            cause == "cut short" || cause.starts_with("one")
+        );
     }
 }
 

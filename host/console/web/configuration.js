@@ -5,7 +5,7 @@ import { byId, counted, draw, note } from "./dom.js";
 import { chosenRobots } from "./members.js";
 
 const form = byId("configuration");
-const { vocabulary, mode, disabled, version, speaker, unchecked } = form.elements;
+const { vocabulary, mode, disabled, version, unchecked } = form.elements;
 
 let everyone = [];
 let nextVersion;
@@ -17,7 +17,6 @@ const written = () => ({
   vocabulary: vocabulary.value,
   mode: mode.value || null,
   disabled: disabled.value.split(/[\s,]+/).filter(Boolean),
-  require_speaker_policy: speaker.checked || null,
 });
 
 async function set(robots) {
@@ -43,7 +42,6 @@ async function copyFrom(robot) {
     vocabulary.value = given.vocabulary;
     mode.value = given.mode ?? "";
     disabled.value = given.disabled.join(", ");
-    speaker.checked = given.require_speaker_policy === true;
     tell("idle", `This is version ${given.version}, as it was set for ${robot}.`);
   } catch (error) {
     tell("bad", error.message);

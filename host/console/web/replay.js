@@ -22,9 +22,11 @@ function origin(name, header) {
   return html("p", {}, html("b", {}, name), ": ", robot, saved, cause, ".");
 }
 
-function verdict({ difference, played_turns: turns, same_outputs: outputs }) {
+function verdict({ difference, damage, played_turns: turns, same_outputs: outputs }) {
   if (difference)
     return note("bad", `The output at line ${difference.line} differs. The timeline ends there.`);
+  if (damage)
+    return note("bad", `The file cannot be read from line ${damage.line}: ${damage.cause}.`);
   if (!turns) return note("warn", "Nothing could be played.");
   return note("good", `All ${outputs} outputs of ${counted(turns, "turn")} are as recorded.`);
 }

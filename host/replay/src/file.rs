@@ -1,11 +1,15 @@
 //! From a recording's lines to its turns.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use a1_bridge::recording::{FORMAT, Header, Line, Read};
 use a1_bridge::runner::{Input, Now};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::Unplayable;
+
+const CUT_SHORT: &str = "it is cut short; copy the file again";
 
 pub enum Part<'a> {
     State { line: usize, json: &'a RawValue },
@@ -23,16 +27,35 @@ pub struct RecordedTurn {
     pub last_line: usize,
 }
 
-pub fn read(text: &str) -> Result<(Header, Vec<Part<'_>>), Unplayable> {
+pub struct Contents<'a> {
+    pub header: Header,
+    /// Up to any damage.
+    pub parts: Vec<Part<'a>>,
+    pub damage: Option<Unplayable>,
+}
+
+pub fn read(text: &str) -> Result<Contents<'_>, Unplayable> {
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
     let mut lines = lines.filter(|(_, json)| !json.trim().is_empty());
-    let (line, first) = lines.next().unwrap_or((1, ""));
-    let header = read_header(first).map_err(|cause| Unplayable { line, cause })?;
+    let (mut last_line, first) = lines.next().unwrap_or((1, ""));
+    let header = read_header(first).map_err(|cause| Unplayable { line: last_line, cause })?;
     let mut parts = Vec::new();
-    for (line, json) in lines {
-        add(line, json, &mut parts).map_err(|cause| Unplayable { line, cause })?;
-    }
-    Ok((header, parts))
+    let cause = loop {
+        let Some((line, json)) = lines.next() else { break CUT_SHORT.to_owned() };
+        last_line = line;
+        match add(line, json, &mut parts) {
+            Ok(Continue(())) => {}
+            Ok(Break(())) => {
+                let cause = "more follows its end; give one recording at a time".to_owned();
+                let damage = lines.next().map(|(line, _)| Unplayable { line, cause });
+                return Ok(Contents { header, parts, damage });
+            }
+            Err(cause) => break cause,
+        }
+    };
+    // The last turn may lack some of its lines.
+    parts.pop_if(|part| matches!(part, Part::Turn(_)));
+    Ok(Contents { header, parts, damage: Some(Unplayable { line: last_line, cause }) })
 }
 
 fn read_header(json: &str) -> Result<Header, String> {
@@ -46,15 +69,20 @@ fn read_header(json: &str) -> Result<Header, String> {
     }
 }
 
-fn add<'a>(line: usize, json: &'a str, parts: &mut Vec<Part<'a>>) -> Result<(), String> {
+fn add<'a>(
+    line: usize,
+    json: &'a str,
+    parts: &mut Vec<Part<'a>>,
+) -> Result<ControlFlow<()>, String> {
     let explain = |error: serde_json::Error| match error.is_eof() {
-        true => "it is cut short; copy the file again".to_owned(),
+        true => CUT_SHORT.to_owned(),
         false => error.to_string().replace(" at line 1 column", " at column"),
     };
     match (serde_json::from_str(json).map_err(explain)?, parts.last_mut()) {
         (Line::Recording(_), _) => {
             return Err("another recording begins; give one at a time".into());
         }
+        (Line::End {}, _) => return Ok(Break(())),
         (Line::State(json), _) => parts.push(Part::State { line, json }),
         (Line::Gap { bytes }, _) => parts.push(Part::Gap { line, bytes }),
         (Line::Turn { now, link_room }, _) => {
@@ -80,5 +108,5 @@ fn add<'a>(line: usize, json: &'a str, parts: &mut Vec<Part<'a>>) -> Result<(), 
     if let Some(Part::Turn(turn)) = parts.last_mut() {
         turn.last_line = line;
     }
-    Ok(())
+    Ok(Continue(()))
 }

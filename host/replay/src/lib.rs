@@ -28,6 +28,8 @@ pub struct Replay {
     /// Those that no state leads up to. The timeline shows them as they were recorded.
     pub unplayed_turns: usize,
     pub difference: Option<Difference>,
+    /// Where the file can no longer be read. What comes before was played.
+    pub damage: Option<Unplayable>,
 }
 
 /// The first output that is not as recorded.
@@ -44,7 +46,7 @@ pub struct Difference {
 }
 
 /// Why a file cannot be played.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Serialize, thiserror::Error)]
 #[error("line {line}: {cause}")]
 pub struct Unplayable {
     pub line: usize,
@@ -53,7 +55,8 @@ pub struct Unplayable {
 
 /// `catalog` takes the place of the one that the robot had.
 pub fn replay(text: &str, catalog: Option<Arc<Catalog>>) -> Result<Replay, Unplayable> {
-    let (header, parts) = file::read(text)?;
+    let contents = file::read(text)?;
+    let header = &contents.header;
     let recorded = || {
         Catalog::with_sites(&header.site_catalogs.iter().map(String::as_str).collect::<Vec<_>>())
     };
@@ -61,5 +64,5 @@ pub fn replay(text: &str, catalog: Option<Arc<Catalog>>) -> Result<Replay, Unpla
         line: 1,
         cause: format!("the robot's site catalog does not fit this release: {cause}"),
     })?;
-    play::play(header, parts, &catalog)
+    play::play(contents, &catalog)
 }

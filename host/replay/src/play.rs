@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use a1_bridge::Catalog;
 use a1_bridge::contract::mask_private_fields;
-use a1_bridge::recording::{Header, write_outputs};
+use a1_bridge::recording::write_outputs;
 use a1_bridge::runner::{CloudIntentWorkflowRunner, Output, Turn};
 use a1_bridge::store::MemoryStorage;
 use serde_json::Value;
 
-use crate::file::{Part, RecordedTurn};
+use crate::file::{Contents, Part, RecordedTurn};
 use crate::storage::RecordedStorage;
 use crate::timeline::Timeline;
 use crate::{Difference, Replay, Unplayable};
@@ -29,11 +29,8 @@ struct Player {
     events_seen: u64,
 }
 
-pub fn play(
-    header: Header,
-    parts: Vec<Part<'_>>,
-    catalog: &Arc<Catalog>,
-) -> Result<Replay, Unplayable> {
+pub fn play(contents: Contents<'_>, catalog: &Arc<Catalog>) -> Result<Replay, Unplayable> {
+    let Contents { header, parts, damage } = contents;
     let (mut timeline, mut player) = (Timeline::default(), None);
     let (mut same_outputs, mut played_turns, mut unplayed_turns, mut difference) = (0, 0, 0, None);
     for part in parts {
@@ -72,6 +69,7 @@ pub fn play(
         played_turns,
         unplayed_turns,
         difference,
+        damage,
     })
 }
 

@@ -197,7 +197,9 @@ fn describe(input: &Input) -> (Kind, String) {
         Input::Device(DeviceMessage::Context(context)) => {
             from_device(&format!("context {context}"))
         }
-        Input::DeviceUnreadable => from_device("something that is no JSON, or too large"),
+        Input::DeviceUnreadable(beginning) => {
+            from_device(&format!("no JSON in UTF-8, or too large: {beginning}"))
+        }
         Input::ReplyLost(id) => from_device(&format!("#{id} broke, and may or may not have run")),
         Input::Committed(Ok(())) => (Kind::Disk, "stored".to_owned()),
         Input::Committed(Err(error)) => (Kind::Disk, error.to_string()),

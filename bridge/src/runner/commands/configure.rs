@@ -107,16 +107,11 @@ impl Configurations {
 }
 
 fn check_policy(command: &Configure, config: &Config, catalog: &Catalog) -> Result<(), Rejection> {
-    let widens = |detail| Err(Rejection::new(ReasonCode::MODE_RESTRICTED, detail));
     let policy = &command.policy;
     if let Some(mode) = policy.mode.filter(|mode| *mode < config.mode) {
-        return widens(format!(
-            "policy.mode: {mode} allows more than the provisioned {}",
-            config.mode
-        ));
-    }
-    if config.require_speaker_policy && policy.require_speaker_policy == Some(false) {
-        return widens("policy.require_speaker_policy: it is provisioned as true".to_owned());
+        let detail =
+            format!("policy.mode: {mode} allows more than the provisioned {}", config.mode);
+        return Err(Rejection::new(ReasonCode::MODE_RESTRICTED, detail));
     }
     check_disabled(&policy.disabled, catalog).map_err(|cause| {
         Rejection::new(ReasonCode::INVALID_MESSAGE, format_args!("policy.disabled: {cause}"))

@@ -11,6 +11,7 @@ mod pause;
 mod pending;
 mod plan;
 mod receipts;
+mod repeat;
 mod resume;
 mod salvage;
 mod speaker;
@@ -256,15 +257,17 @@ impl Commands {
                 (Request::Control(*kind, control), control.cloud_workflow_id.as_str())
             }
             Command::Plan(plan) => {
-                let checked = check_form(plan, &scene.env.catalog)?;
+                let checked = match check_form(plan, &scene.env.catalog, scene.env.rooms()) {
+                    Err(rejection)
+                        if repeat::may_be_due_to_catalog(&rejection)
+                            && repeat::was_admitted(plan, scene) =>
+                    {
+                        return Ok(Acceptance::without_change(ReceiptStatus::Duplicate));
+                    }
+                    checked => checked?,
+                };
                 let Some(id) = plan.workflow_id().filter(|_| !checked.has_nothing_to_do()) else {
-                    let status = ReceiptStatus::Accepted;
-                    return Ok(Acceptance {
-                        status,
-                        rests_on: None,
-                        starts_something: false,
-                        has_stopped: false,
-                    });
+                    return Ok(Acceptance::without_change(ReceiptStatus::Accepted));
                 };
                 (Request::Plan(Box::new(checked)), id)
             }

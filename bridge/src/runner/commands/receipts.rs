@@ -24,6 +24,12 @@ pub struct Acceptance {
     pub has_stopped: bool,
 }
 
+impl Acceptance {
+    pub fn without_change(status: ReceiptStatus) -> Self {
+        Self { status, rests_on: None, starts_something: false, has_stopped: false }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Waiting {
     origin: Origin,

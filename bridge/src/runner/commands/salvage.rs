@@ -54,7 +54,7 @@ fn apply_control(
 
 /// Hundreds of stops are waiting for DeviceAgent, so this one gets no step of its own.
 fn end_what_it_stops(plan: &Plan, commands: &mut Commands, scene: &mut Scene<'_>) -> bool {
-    let Ok(checked) = check_form(plan, &scene.env.catalog) else { return false };
+    let Ok(checked) = check_form(plan, &scene.env.catalog, None) else { return false };
     for stop in checked.steps {
         let change = Change::SafetyStop {
             halt: Halt::by(stop.spec.capabilities()),

@@ -15,7 +15,7 @@ pub fn decide(command: &Control, situation: &Situation<'_>) -> Result<Decision, 
     }
     control::check(&note, command, workflow, situation)?;
     let speaker = control::speaker(command);
-    let is_barred = !speaker.passes_gate(situation.env.requires_speaker_policy());
+    let is_barred = !speaker.passes_gate(situation.env.config.require_speaker_policy);
     let update = control::edits(situation, [Edit::SetSpeaker { speaker, note }]);
     if is_barred {
         return Ok(Decision::accepted(update, Vec::new()));

@@ -66,11 +66,6 @@ impl Environment {
         Rights { mode: *mode, disabled, restrictions: Some(&self.configuration.restrictions) }
     }
 
-    pub fn requires_speaker_policy(&self) -> bool {
-        self.config.require_speaker_policy
-            || self.configuration.restrictions.require_speaker_policy == Some(true)
-    }
-
     /// The map's rooms, if it is known.
     pub fn rooms(&self) -> Option<&[Room]> {
         self.device.context().rooms(self.clock.now)

@@ -10,7 +10,7 @@ use super::{
     StepOutcome, StepPhase, Stop, Suspension, Task, TaskSlot, Wait,
 };
 use crate::admission::{Speaker, StepSpec};
-use crate::contract::{StepState, StepStatus, is_default};
+use crate::contract::{EventName, StepState, StepStatus, is_default};
 use crate::json_text::JsonText;
 use crate::time::BootMs;
 
@@ -69,6 +69,18 @@ pub struct LeftRunning {
     pub before_call: Option<CallId>,
     /// The context has shown it as running.
     pub was_seen: bool,
+}
+
+impl StepHistory {
+    /// How `reported` has an event of one part of a native workflow.
+    pub fn part_key(event: EventName, part_id: &str) -> String {
+        format!("{event} {part_id}")
+    }
+
+    pub fn has_reported_part(&self, part_id: &str) -> bool {
+        let events = [EventName::WorkflowStepStarted, EventName::WorkflowStepCompleted];
+        events.into_iter().any(|event| self.reported.contains(&Self::part_key(event, part_id)))
+    }
 }
 
 impl Step {

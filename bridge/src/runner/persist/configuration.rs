@@ -12,14 +12,13 @@ use crate::store::{Key, Storage, StoreError};
 const CONFIGURATION: &[u8] = b"g";
 
 pub fn save_configuration(command: &Configure, env: &mut Environment) {
-    let Restrictions { mode, disabled, require_speaker_policy } = command.policy.clone();
+    let Restrictions { mode, disabled } = command.policy.clone();
     let record = ConfigurationRecord {
         provisioning: env.config.provisioning,
         version: command.version,
         vocabulary: command.vocabulary.clone(),
         mode,
         disabled,
-        require_speaker_policy,
     };
     env.writes.put(CONFIGURATION.to_vec(), encode(&record));
 }
@@ -38,9 +37,8 @@ pub fn load(
         obsolete.push(CONFIGURATION.to_vec());
         return Ok(None);
     }
-    let ConfigurationRecord { version, vocabulary, mode, disabled, require_speaker_policy, .. } =
-        record;
-    let restrictions = Restrictions { mode, disabled, require_speaker_policy };
+    let ConfigurationRecord { version, vocabulary, mode, disabled, .. } = record;
+    let restrictions = Restrictions { mode, disabled };
     Ok(Some(match provisioned.with_vocabulary(&vocabulary) {
         Ok(catalog) => {
             (Configuration { version, stored_version: version, vocabulary, restrictions }, catalog)

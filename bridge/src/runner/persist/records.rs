@@ -458,5 +458,4 @@ pub struct ConfigurationRecord {
     pub vocabulary: String,
     pub mode: Option<Mode>,
     pub disabled: Vec<String>,
-    pub require_speaker_policy: Option<bool>,
 }

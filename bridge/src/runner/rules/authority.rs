@@ -43,7 +43,7 @@ pub fn may_replace_others(
 
 /// The cloud's gate is open for this step's speaker.
 pub fn passes_gate(step: &Step, env: &Environment) -> bool {
-    step.speaker.may_run(&step.spec, env.requires_speaker_policy())
+    step.speaker.may_run(&step.spec, env.config.require_speaker_policy)
 }
 
 /// Whether a plan's speakers may add it to `workflow`, and replace whatever has the body.
@@ -56,7 +56,7 @@ pub fn check_plan(
     let Admitted { plan, new, .. } = admitted;
     let catalog = &env.catalog;
     for draft in &new.drafts {
-        draft.check_authority(env.requires_speaker_policy())?;
+        draft.check_authority(env.config.require_speaker_policy)?;
     }
     let is_foreign = |workflow: &Workflow| {
         let is_guard = is_guard(workflow, catalog);

@@ -122,7 +122,7 @@ pub fn completion(
             return Err(Reason::ValueUnavailable.into());
         }
         let op = op
-            .with_inputs(&env.catalog, |id| workflow.result_for(step, id))
+            .with_inputs(&env.catalog, env.rooms(), |id| workflow.result_for(step, id))
             .unwrap_or_else(|_| op.clone());
         let was_only_to_start = step.run().is_some_and(|run| !run.lasting.is_empty());
         check_result(&op, was_only_to_start, result, env)?;

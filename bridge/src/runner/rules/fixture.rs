@@ -43,7 +43,7 @@ pub fn admitted(message: Value) -> Admitted {
         has_backlog: false,
         storage: Ok(()),
     };
-    let checked = check_form(&plan, &env.catalog).unwrap();
+    let checked = check_form(&plan, &env.catalog, env.rooms()).unwrap();
     admit(checked, &KnownWorkflow::default(), &circumstances, |_| Ok(())).unwrap().unwrap()
 }
 

@@ -338,7 +338,9 @@ fn sources_are_usable(step: &Step, env: &Environment) -> Result<(), Gate> {
 fn fill_inputs(workflow: &Workflow, step: &Step, env: &Environment) -> Result<Vec<Op>, Rejection> {
     let mut ops = Vec::new();
     for op in step.spec.ops() {
-        let op = op.with_inputs(&env.catalog, |id| workflow.result_for(step, id))?;
+        let op = op.with_inputs(&env.catalog, env.rooms(), |id| workflow.result_for(step, id))?;
+        // An input may have made it another capability, as the station makes a move a return.
+        env.rights().check(&op.capability)?;
         op.check_rooms(env.rooms())?;
         ops.push(op);
     }

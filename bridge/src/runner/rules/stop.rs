@@ -9,7 +9,7 @@
 use std::sync::Arc;
 
 use super::{authority, evidence};
-use crate::admission::Speaker;
+use crate::admission::{NativeOp, Speaker};
 use crate::catalog::{Capability, Catalog, Effect, Outlives};
 use crate::contract::StepState;
 use crate::runner::environment::{Environment, UnclaimedTask};
@@ -372,10 +372,19 @@ pub fn confirms_earlier_stop(completed: &Capability, step: &Step) -> bool {
         && step.spec.activities().any(|activity| completed.halts().any(|halted| halted == activity))
 }
 
-/// A scheduled task would start without the bridge, so it is taken back if the policy now forbids it.
+/// A scheduled task, or the next part of a native workflow, would start without the bridge. So it
+/// is taken back if the policy now forbids it.
 pub fn is_forbidden_before_its_start(step: &Step, env: &Environment) -> bool {
-    step.awaits_its_time()
-        && step.spec.capabilities().any(|capability| !env.rights().allow(capability))
+    let is_forbidden = |capability: &Capability| !env.rights().allow(capability);
+    let is_to_come = |part: &&NativeOp| !step.history.has_reported_part(&part.id);
+    (step.awaits_its_time() && step.spec.capabilities().any(is_forbidden))
+        || (!step.is_done()
+            && step
+                .spec
+                .natives()
+                .iter()
+                .filter(is_to_come)
+                .any(|part| is_forbidden(&part.op.capability)))
 }
 
 /// What brings a step's activity into line with whether its workflow is paused.

@@ -7,7 +7,7 @@ use crate::dialect::{Progress, TaskNews, TaskUpdate};
 use crate::runner::environment::Environment;
 use crate::runner::model::{
     AfterStop, CallId, Claim, ContactState, HelperPhase, Poll, Reason, Remains, Role, RunStatus,
-    StepEvent, StepId, StepOutcome, TaskSlot, Workflow, Workflows, imminent_steps,
+    StepEvent, StepHistory, StepId, StepOutcome, TaskSlot, Workflow, Workflows, imminent_steps,
 };
 use crate::runner::rules::authority;
 use crate::runner::rules::evidence::{self, TaskEnd};
@@ -315,7 +315,8 @@ fn report_progress(
         let place = natives.iter().position(|native| Some(&native.id) == said.as_ref());
         place.ok_or(DropReason::NotAllowlisted)
     };
-    let native_key = |name: EventName, place: usize| format!("{name} {}", natives[place].id);
+    let native_key =
+        |name: EventName, place: usize| StepHistory::part_key(name, &natives[place].id);
     let (key, event) = match progress {
         Progress::Stage(Some(stage))
             if step.spec.capabilities().any(|capability| capability.stages.contains(stage)) =>
