@@ -18,6 +18,8 @@ pub enum Job {
 }
 
 pub enum Done {
+    /// The commit under way is written, and not yet synced.
+    Written,
     Committed(Result<(), StoreError>),
     Revived(Result<(), StoreError>),
     Opened(Result<Opened, OpenError>),
@@ -55,12 +57,20 @@ impl Disk {
         Ok(Opened { reader: store.reader(), state_lost, is_behind: store.is_behind() })
     }
 
-    fn work(&mut self, job: Job) -> Done {
+    fn work(&mut self, job: Job, report: &dyn Fn(Done)) {
         let store = self.store.as_mut().ok_or_else(StoreError::not_open);
         match job {
-            Job::Commit(batch) => Done::Committed(store.and_then(|store| store.commit(batch))),
-            Job::Revive => Done::Revived(store.and_then(DiskStore::revive)),
-            Job::Open(damage) => Done::Opened(self.open(damage)),
+            Job::Commit(batch) if batch.tells_of_write => {
+                let written = || report(Done::Written);
+                report(Done::Committed(store.and_then(|store| store.commit(batch, &written))));
+            }
+            Job::Commit(batch) => {
+                report(Done::Committed(store.and_then(|store| store.commit(batch, &|| ()))));
+                // Not after a hand-off, since the commit of the next step's start comes right behind.
+                self.store.iter_mut().for_each(DiskStore::tidy);
+            }
+            Job::Revive => report(Done::Revived(store.and_then(DiskStore::revive))),
+            Job::Open(damage) => report(Done::Opened(self.open(damage))),
         }
     }
 }
@@ -77,7 +87,7 @@ impl DiskThread {
         let (report, done) = mpsc::unbounded_channel();
         let thread = thread::Builder::new().name("a1-store".into()).spawn(move || {
             for job in queue {
-                let _ = report.send(disk.work(job));
+                disk.work(job, &|done| _ = report.send(done));
             }
             if let Some(Err(error)) = disk.store.take().map(DiskStore::close) {
                 log::warn!("the last checkpoint is left to the next start: {error}");

@@ -123,6 +123,7 @@ impl StoredRunner {
     pub fn poll(&mut self, cx: &mut Context, now: Now, inputs: &mut Vec<Input>) -> bool {
         while let Some(done) = self.disk.poll_done(cx) {
             match done {
+                Done::Written => inputs.push(Input::Written),
                 Done::Committed(outcome) => {
                     self.is_committing = false;
                     self.note(&outcome);

@@ -77,6 +77,9 @@ pub enum Input {
     DeviceUnreadable(String),
     /// A call broke in a way that leaves open whether it ran.
     ReplyLost(CallId),
+    /// The last [`Output::Commit`] is written, so that a kill cannot undo it, and its sync has begun.
+    /// It may be left out, which costs only time.
+    Written,
     /// The last [`Output::Commit`] was written, or was not.
     Committed(Result<(), StoreError>),
     /// A command was decided in front of the runner, which has only to send its receipt.

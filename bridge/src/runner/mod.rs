@@ -110,6 +110,9 @@ impl CloudIntentWorkflowRunner {
             commands::apply(change, &mut workflows, &env);
         }
         for workflow in &mut workflows.live {
+            if boot.store_is_behind || has_rebooted {
+                reconcile::doubt_head_starts(workflow, &env);
+            }
             if boot.store_is_behind || (has_rebooted && !workflow.body().only_awaits_time) {
                 transitions::workflow::interrupt(workflow, &env);
             }
@@ -198,6 +201,10 @@ impl CloudIntentWorkflowRunner {
             Input::ReplyLost(call) => {
                 listener.take_lost_reply(call, &mut Audience { workflows, commands, uplink, env });
             }
+            Input::Written => {
+                env.writes.note_written();
+                workflows.wake_waiting();
+            }
             Input::Committed(outcome) => {
                 env.writes.end_commit(outcome, env.clock.now);
                 commands.end_commit(workflows, uplink, env);
@@ -215,7 +222,7 @@ impl CloudIntentWorkflowRunner {
             }
             Input::Shutdown => {
                 env.lifecycle = Lifecycle::ShuttingDown;
-                workflows.wake_waiting();
+                workflows.wake_all();
             }
         }
     }

@@ -77,15 +77,25 @@ impl DiskStore {
         self.reader.clone()
     }
 
-    /// Stores the whole batch, or none of it.
-    pub fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
-        let outcome = self.write(batch);
+    /// Stores the whole batch, or none of it. Calls `written` when only the sync is left.
+    pub fn commit(&mut self, batch: Batch, written: &dyn Fn()) -> Result<(), StoreError> {
+        let outcome = self.write(batch, written);
         // A batch that failed is part of the next one, so one success makes up for all.
         self.marker.set(outcome.is_ok());
         outcome
     }
 
-    fn write(&mut self, batch: Batch) -> Result<(), StoreError> {
+    /// Makes room in the journal ahead of time, so that no hand-off has to wait for that.
+    pub fn tidy(&mut self) {
+        if self.journal.is_nearly_full()
+            && self.doubt == Doubt::None
+            && let Err(error) = self.checkpoint()
+        {
+            log::warn!("checkpoint put off: {error}");
+        }
+    }
+
+    fn write(&mut self, batch: Batch, written: &dyn Fn()) -> Result<(), StoreError> {
         let is_full = !self.journal.is_empty() && !self.journal.has_room_for(&batch.changes);
         if (is_full || self.doubt != Doubt::None || self.reader.recent_keys() >= RECENT_KEYS)
             && let Err(error) = self.checkpoint()
@@ -98,7 +108,13 @@ impl DiskStore {
         }
         // Even a batch larger than the journal goes through it: a failed redb commit may still
         // take effect, so redb is only ever given what is committed already.
-        self.journal.append(&batch).inspect_err(|_| self.doubt = Doubt::LastWrite)?;
+        if let Err(error) = self.journal.append(&batch, written) {
+            // A step may have been sent on this record, so the marker goes before the record does.
+            self.marker.set(false);
+            self.journal.void_last();
+            self.doubt = Doubt::LastWrite;
+            return Err(error.into());
+        }
         self.reader.apply(batch.changes);
         if self.journal.is_overgrown()
             && let Err(error) = self.checkpoint()

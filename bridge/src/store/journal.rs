@@ -12,6 +12,8 @@ use super::{Batch, Changes, OpenError, StoreError};
 pub const CAPACITY: usize = 256 * 1024;
 /// The end of the file, which only stops may use while the database cannot be written.
 pub const RESERVE: usize = 64 * 1024;
+/// Room for the few commits of a step.
+const NEARLY: usize = 12 * 1024;
 /// The header has a page to itself, out of reach of a torn record.
 pub const FIRST_RECORD: usize = 4096;
 
@@ -105,19 +107,21 @@ impl Journal {
         self.end + Record::len_of(changes) + Record::len_of(&Changes::new()) <= CAPACITY
     }
 
+    pub fn is_nearly_full(&self) -> bool {
+        self.end + NEARLY > CAPACITY - RESERVE
+    }
+
     /// Whether a large record has run into the reserve, or has made the file grow.
     pub fn is_overgrown(&self) -> bool {
         self.end > CAPACITY - RESERVE
     }
 
-    pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
+    /// Calls `written` between the write and the sync. After an error, call [`void_last`](Self::void_last).
+    pub fn append(&mut self, batch: &Batch, written: &dyn Fn()) -> io::Result<()> {
         let record = Record::encode(self.epoch, self.synced_until, &batch.changes);
-        let written = self.file.write_all_at(&record, self.end as u64);
-        if let Err(error) = written.and_then(|()| self.sync_if(batch.sync)) {
-            // The record may be whole all the same. If this fails too, the next checkpoint voids it.
-            let _ = self.erase(self.end).and_then(|()| self.file.sync_data());
-            return Err(error);
-        }
+        self.file.write_all_at(&record, self.end as u64)?;
+        written();
+        self.sync_if(batch.sync)?;
         self.end += record.len();
         if batch.sync {
             self.synced_until = self.end;
@@ -129,6 +133,11 @@ impl Journal {
             }
         }
         Ok(())
+    }
+
+    /// A record that failed may be whole all the same. If this fails too, the next checkpoint voids it.
+    pub fn void_last(&mut self) {
+        let _ = self.erase(self.end).and_then(|()| self.file.sync_data());
     }
 
     /// Voids every record, once the database holds them.

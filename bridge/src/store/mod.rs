@@ -41,6 +41,9 @@ pub struct Batch {
     pub sync: bool,
     /// It stores a stop, so on a full disk it may use the room that is kept for stops.
     pub holds_stop: bool,
+    /// The runner wants to hear when it is written, before the sync.
+    #[serde(default)]
+    pub tells_of_write: bool,
 }
 
 /// Why a read or a commit failed.

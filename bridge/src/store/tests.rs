@@ -14,7 +14,7 @@ use super::record::{Header, Record};
 use super::*;
 
 fn put(key: &str, value: &[u8], sync: bool) -> Batch {
-    Batch { changes: [(key.into(), Some(value.into()))].into(), sync, holds_stop: false }
+    Batch { changes: [(key.into(), Some(value.into()))].into(), sync, ..Batch::default() }
 }
 
 fn open(home: &TempDir) -> (DiskStore, bool) {
@@ -39,11 +39,11 @@ fn overwrite(path: &Path, offset: usize, bytes: &[u8]) {
 fn crashed_store(sync: bool) -> TempDir {
     let home = tempdir().unwrap();
     let (mut store, _) = open(&home);
-    store.commit(put("a", b"first value", true)).unwrap();
+    store.commit(put("a", b"first value", true), &|| ()).unwrap();
     store.close().unwrap();
     let (mut store, _) = open(&home);
-    store.commit(put("b", b"2", sync)).unwrap();
-    store.commit(put("c", b"3", sync)).unwrap();
+    store.commit(put("b", b"2", sync), &|| ()).unwrap();
+    store.commit(put("c", b"3", sync), &|| ()).unwrap();
     home
 }
 
@@ -127,7 +127,7 @@ fn a_bad_record_is_damage_only_if_a_later_one_proves_that_it_was_synced() {
 fn what_followed_a_torn_record_never_comes_back() {
     let home = crashed_store(false);
     overwrite(&file(&home, JOURNAL), FIRST_RECORD + 20, b"!");
-    open(&home).0.commit(put("d", b"4", true)).unwrap();
+    open(&home).0.commit(put("d", b"4", true), &|| ()).unwrap();
     assert_eq!(keys(&open(&home).0), ["a", "d"]);
 }
 
@@ -138,7 +138,7 @@ fn a_torn_last_record_is_dropped_and_leaves_the_store_behind() {
     overwrite(&file(&home, JOURNAL), second + 16, &[0; 16]);
     let (mut store, _) = open(&home);
     assert_eq!((keys(&store), store.is_behind()), (vec!["a".into(), "b".into()], true));
-    store.commit(put("d", b"4", true)).unwrap();
+    store.commit(put("d", b"4", true), &|| ()).unwrap();
     drop(store);
     assert!(!open(&home).0.is_behind());
 }
@@ -152,14 +152,13 @@ fn no_flipped_bit_goes_unnoticed() {
         let record =
             |n| (format!("key {n:04} {round}").into(), Some(vec![b'0' + round; 150].into()));
         store
-            .commit(Batch {
-                changes: (0..400).map(record).collect(),
-                sync: true,
-                holds_stop: false,
-            })
+            .commit(
+                Batch { changes: (0..400).map(record).collect(), sync: true, ..Batch::default() },
+                &|| (),
+            )
             .unwrap();
     }
-    store.commit(put("last", b"a cancel", true)).unwrap();
+    store.commit(put("last", b"a cancel", true), &|| ()).unwrap();
     let everything = |store: &DiskStore| store.reader().scan(b"", b"~", usize::MAX);
     let expected = everything(&store).unwrap();
     let files =
@@ -203,7 +202,7 @@ fn a_crash_inside_a_checkpoint_loses_nothing() {
     let journal = fs::read(file(&home, JOURNAL)).unwrap();
     open(&home).0.close().unwrap();
     fs::write(file(&home, JOURNAL), journal).unwrap();
-    open(&home).0.commit(put("d", b"4", true)).unwrap();
+    open(&home).0.commit(put("d", b"4", true), &|| ()).unwrap();
     assert_eq!(keys(&open(&home).0), ["a", "b", "c", "d"]);
 }
 
@@ -222,8 +221,8 @@ fn reads_come_back_after_a_failed_one() {
     let home = tempdir().unwrap();
     let (mut store, _) = open(&home);
     let large = vec![7; CAPACITY];
-    ["a", "b"].iter().for_each(|key| store.commit(put(key, &large, true)).unwrap());
-    store.commit(put("c", b"3", true)).unwrap();
+    ["a", "b"].iter().for_each(|key| store.commit(put(key, &large, true), &|| ()).unwrap());
+    store.commit(put("c", b"3", true), &|| ()).unwrap();
     let whole = fs::read(file(&home, DATABASE)).unwrap();
     fs::write(file(&home, DATABASE), "").unwrap();
     assert!(store.reader().get(b"a").is_err());
@@ -238,7 +237,7 @@ fn reads_come_back_after_a_failed_one() {
 fn a_batch_larger_than_the_journal_is_stored() {
     let home = crashed_store(true);
     let large = vec![7; 2 * CAPACITY];
-    open(&home).0.commit(put("large", &large, true)).unwrap();
+    open(&home).0.commit(put("large", &large, true), &|| ()).unwrap();
     assert_eq!(fs::metadata(file(&home, JOURNAL)).unwrap().len(), CAPACITY as u64);
     assert!(open(&home).0.reader().get(b"large").unwrap().as_deref() == Some(&large[..]));
 }
@@ -251,11 +250,11 @@ fn a_long_queue_drains_in_order() {
     let queue: Vec<Key> = (0..20_000_u32).map(|n| n.to_be_bytes().into()).collect();
     for chunk in queue.chunks(1000) {
         let changes = chunk.iter().map(|key| (key.clone(), Some(b"event"[..].into()))).collect();
-        store.commit(Batch { changes, ..Batch::default() }).unwrap();
+        store.commit(Batch { changes, ..Batch::default() }, &|| ()).unwrap();
     }
     for key in queue {
         assert_eq!(store.reader().scan(b"", b"~", 1).unwrap()[0].0, key);
-        store.commit(Batch { changes: [(key, None)].into(), ..Batch::default() }).unwrap();
+        store.commit(Batch { changes: [(key, None)].into(), ..Batch::default() }, &|| ()).unwrap();
     }
     assert!(keys(&store).is_empty());
 }
@@ -303,7 +302,7 @@ proptest! {
             let changes = (from..from + count).map(|key| (vec![key], value.clone())).collect();
             let batch = Batch { changes, ..Batch::default() };
             model.apply(&batch);
-            store.commit(batch).unwrap();
+            store.commit(batch, &|| ()).unwrap();
         }
     }
 }

@@ -96,6 +96,7 @@ impl Timeline {
             Input::Device(DeviceMessage::Context(_))
             | Input::Acks(_)
             | Input::CloudTime(_)
+            | Input::Written
             | Input::Committed(Ok(())) => true,
             _ => false,
         }
@@ -201,6 +202,7 @@ fn describe(input: &Input) -> (Kind, String) {
             from_device(&format!("no JSON in UTF-8, or too large: {beginning}"))
         }
         Input::ReplyLost(id) => from_device(&format!("#{id} broke, and may or may not have run")),
+        Input::Written => (Kind::Disk, "written, and not yet synced".to_owned()),
         Input::Committed(Ok(())) => (Kind::Disk, "stored".to_owned()),
         Input::Committed(Err(error)) => (Kind::Disk, error.to_string()),
         Input::HandOver { text, .. } => (Kind::Bridge, format!("is handed {}", on_one_line(text))),

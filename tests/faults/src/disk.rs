@@ -9,6 +9,8 @@ pub struct Disk {
     pub visible: MemoryStorage,
     synced: MemoryStorage,
     unsynced: Vec<Batch>,
+    /// The commit in flight, once it would survive a kill. A process that lives does not read it yet.
+    pub awaiting_sync: Option<Batch>,
 }
 
 impl Disk {
@@ -28,6 +30,14 @@ impl Disk {
         self.unsynced.drain(..).take(kept).for_each(|batch| self.synced.apply(&batch));
         self.visible = self.synced.clone();
         kept < written
+    }
+
+    /// Whether a record that would survive a kill, but perhaps no power cut, names this request.
+    pub fn has_written_intent(&self, request_id: &str) -> bool {
+        let quoted = format!("\"{request_id}\"");
+        let mut records =
+            self.awaiting_sync.iter().flat_map(|batch| batch.changes.values().flatten());
+        records.any(|value| str::from_utf8(value).is_ok_and(|it| it.contains(&quoted)))
     }
 
     /// Whether a workflow's record that would survive a power cut names this request.

@@ -10,7 +10,7 @@ use crate::catalog::Catalog;
 use crate::contract::{Configure, ReasonCode, ReceiptStatus, Rejection};
 use crate::runner::Config;
 use crate::runner::environment::{Configuration, Environment, Urgency};
-use crate::runner::model::{Attention, CommitId, Workflows};
+use crate::runner::model::{CommitId, Workflows};
 use crate::runner::persist;
 use crate::runner::uplink::{Origin, Uplink};
 
@@ -55,7 +55,7 @@ impl Configurations {
                     vocabulary: command.vocabulary,
                     restrictions: command.policy,
                 };
-                all.live.iter_mut().for_each(|workflow| workflow.ask_attention(Attention::Now));
+                all.wake_all();
                 (ReceiptStatus::Accepted, env.writes.want(Urgency::Now, env.clock.now))
             }
         };

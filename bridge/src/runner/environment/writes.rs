@@ -36,6 +36,11 @@ pub struct WriteBuffer {
     in_flight: Option<Batch>,
     last_issued: CommitId,
     last_durable: CommitId,
+    /// The commit in flight, once it is written and only its sync is left.
+    #[serde(default)]
+    written: Option<CommitId>,
+    #[serde(default)]
+    wants_word_of_write: bool,
     /// How many commits in a row have failed, and why the last one did.
     failure: Option<(u32, StoreError)>,
     damage: Option<String>,
@@ -143,6 +148,20 @@ impl WriteBuffer {
         commit <= self.last_durable
     }
 
+    /// A step waits for the next commit's write, and not for its sync.
+    pub fn want_word_of_write(&mut self) {
+        self.wants_word_of_write = true;
+    }
+
+    pub fn note_written(&mut self) {
+        self.written = self.in_flight.as_ref().map(|_| self.last_issued);
+    }
+
+    /// A kill cannot undo it, though a power cut may.
+    pub fn is_written(&self, commit: CommitId) -> bool {
+        self.written.is_some_and(|written| commit <= written)
+    }
+
     pub fn deadline(&self) -> Option<BootMs> {
         self.due_at.filter(|_| self.in_flight.is_none())
     }
@@ -152,13 +171,16 @@ impl WriteBuffer {
         self.last_issued = self.next_commit();
         self.due_at = None;
         let holds_stop = self.stop_commit.is_some_and(|commit| !self.is_durable(commit));
-        let batch = Batch { changes, sync: mem::take(&mut self.needs_sync), holds_stop };
+        let (sync, tells_of_write) =
+            (mem::take(&mut self.needs_sync), mem::take(&mut self.wants_word_of_write));
+        let batch = Batch { changes, sync, holds_stop, tells_of_write };
         self.in_flight.insert(batch).clone()
     }
 
     /// A batch that failed is written again with the next one.
     pub fn end_commit(&mut self, outcome: Result<(), StoreError>, now: BootMs) {
         let written = self.in_flight.take().unwrap_or_default().changes;
+        self.written = None;
         let Err(error) = outcome else {
             self.last_durable = self.last_issued;
             self.failure = None;

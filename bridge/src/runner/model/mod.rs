@@ -26,7 +26,7 @@ pub use phase::{
     Suspension, Wait,
 };
 pub use reason::{Cause, Reason};
-pub use step::{LeftRunning, Step, StepHistory};
+pub use step::{HeadStart, LeftRunning, Step, StepHistory};
 pub use task::{Contact, ContactState, Helper, HelperPhase, Intent, Poll, Role, Task, TaskSlot};
 pub use timer::{Timer, Timers};
 pub use workflow::{Attention, Workflow};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CallId, ContactState, Helper, HelperPhase, Preparation, Reason, Remains, Role, Run, RunStatus,
-    StepOutcome, StepPhase, Stop, Suspension, Task, TaskSlot, Wait,
+    CallId, CommitId, ContactState, Helper, HelperPhase, Preparation, Reason, Remains, Role, Run,
+    RunStatus, StepOutcome, StepPhase, Stop, Suspension, Task, TaskSlot, Wait,
 };
 use crate::admission::{Speaker, StepSpec};
 use crate::contract::{EventName, StepState, StepStatus, is_default};
@@ -32,6 +32,19 @@ pub struct Step {
     #[serde(default, skip_serializing_if = "is_default")]
     pub result: Option<JsonText>,
     pub history: StepHistory,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub head_start: HeadStart,
+}
+
+/// Whether the step may be sent before its intent is synced; `rules::head_start` explains.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum HeadStart {
+    #[default]
+    None,
+    /// It may, once this commit has stored that.
+    Granted(CommitId),
+    /// It had one when the store may have lost its last writes, so it may have run.
+    InDoubt { since: BootMs },
 }
 
 /// What has happened to a step, in whichever phase it is now.
@@ -93,6 +106,7 @@ impl Step {
             left_running: Vec::new(),
             suspension: Suspension::None,
             result: None,
+            head_start: HeadStart::None,
             history: StepHistory { admitted_at: now, changed_at: now, ..StepHistory::default() },
         }
     }

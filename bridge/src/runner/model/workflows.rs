@@ -91,6 +91,11 @@ impl Workflows {
         self.early_pauses.drain(..self.early_pauses.len().saturating_sub(EARLY_PAUSES));
     }
 
+    /// Something has changed that concerns every workflow.
+    pub fn wake_all(&mut self) {
+        self.live.iter_mut().for_each(|workflow| workflow.ask_attention(Attention::Now));
+    }
+
     /// Something that a workflow may be waiting for has changed.
     pub fn wake_waiting(&mut self) {
         for workflow in &mut self.live {

@@ -306,6 +306,12 @@ pub struct ProgressRecord {
     pub is_cut_short: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub is_committed_to: bool,
+    /// New in format 2: its intent may be lost with a power cut, though it was sent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_head_start: bool,
+    /// New in format 2: when such a loss was found to be possible.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_doubt_since: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stop: Option<StopRecord>,
 }

@@ -13,9 +13,9 @@ use super::specs;
 use crate::admission::{Speaker, StepSpec};
 use crate::contract::{Evidence, ReasonCode, StepState, TaskState};
 use crate::runner::model::{
-    AfterStop, Contact, ExpectedStop, Helper, HelperPhase, Intent, LeftRunning, Preparation,
-    Reason, Remains, RequestId, Role, Run, RunStatus, Step, StepHistory, StepOutcome, StepPhase,
-    Stop, Suspension, Task, Wait,
+    AfterStop, CommitId, Contact, ExpectedStop, HeadStart, Helper, HelperPhase, Intent,
+    LeftRunning, Preparation, Reason, Remains, RequestId, Role, Run, RunStatus, Step, StepHistory,
+    StepOutcome, StepPhase, Stop, Suspension, Task, Wait,
 };
 use crate::store::StoreError;
 use crate::time::BootMs;
@@ -49,6 +49,11 @@ pub fn progress_to_record(step: &Step) -> ProgressRecord {
             Suspension::Suspended | Suspension::Doubted | Suspension::Resuming(_)
         ),
         is_committed_to: history.has_used_condition,
+        has_head_start: matches!(step.head_start, HeadStart::Granted(_)),
+        in_doubt_since: match step.head_start {
+            HeadStart::InDoubt { since } => Some(since.0),
+            HeadStart::None | HeadStart::Granted(_) => None,
+        },
         stop: stop_to_record(step),
         ..ProgressRecord::default()
     };
@@ -207,6 +212,12 @@ pub fn from_record(
             None => Suspension::None,
         },
         result: record.result,
+        head_start: match record.in_doubt_since {
+            Some(since) => HeadStart::InDoubt { since: BootMs(since) },
+            // Opening the store has synced it.
+            None if record.has_head_start => HeadStart::Granted(CommitId::default()),
+            None => HeadStart::None,
+        },
         history: StepHistory {
             admitted_at: BootMs(record.admitted_at),
             changed_at: BootMs(record.changed_at),

@@ -33,7 +33,7 @@ impl Snapshot {
         storage.apply(&Batch {
             changes: self.records.iter().map(record).collect(),
             sync: true,
-            holds_stop: false,
+            ..Batch::default()
         });
         storage
     }

@@ -2,12 +2,14 @@
 //! that they name, and sets a timer for each answer that time will change.
 
 mod follow;
+mod head_start;
 mod helper;
 mod pause;
 mod start;
 mod stop;
 mod submit;
 
+pub use head_start::doubt_all as doubt_head_starts;
 pub use submit::intend;
 
 use super::environment::Environment;
@@ -62,6 +64,7 @@ fn look_at(all: &mut Workflows, at: usize, env: &mut Environment) {
         follow::follow(workflow, id, env);
     }
     watch_pause_and_hold(workflow, env);
+    head_start::review(workflow, env);
     for id in workflow.select(|step| !step.is_done() && !step.spec.is_compensation) {
         start::try_to_start(all, at, id, env);
     }

@@ -1,7 +1,7 @@
 //! Takes a step from waiting to submitted, as far as `rules::start` lets it go.
 
 use super::helper::{self, HelperProgress};
-use super::{follow, submit};
+use super::{follow, head_start, submit};
 use crate::admission::{Op, Work};
 use crate::contract::Evidence;
 use crate::events::Projection;
@@ -76,7 +76,9 @@ fn take_turn(workflow: &mut Workflow, id: StepId, env: &mut Environment) -> bool
 fn awaits_room(all: &Workflows, at: usize, id: StepId, env: &Environment) -> bool {
     let (workflow, step) = (&all.live[at], &all.live[at][id]);
     let could_be_sent = match &step.phase {
-        StepPhase::Intended { intent, .. } => env.writes.is_durable(intent.commit),
+        StepPhase::Intended { intent, .. } => {
+            rules::head_start::may_be_sent(step, intent, &env.writes)
+        }
         phase => matches!(phase, StepPhase::OnDevice(_)),
     };
     let has_body = |workflow: &Workflow| workflow.body().claim == Claim::Claimed;
@@ -102,6 +104,7 @@ fn pass_gates(
     match gate {
         Gate::Open(ops) => return Some(ops),
         Gate::Wait => {
+            head_start::withdraw(workflow, id);
             drop_intent(workflow, id, env);
             workflow.set_context_from(id, None);
         }
@@ -225,10 +228,13 @@ fn hand_to_device(all: &mut Workflows, at: usize, id: StepId, ops: Vec<Op>, env:
     if matches!(workflow[id].phase, StepPhase::Waiting(_) | StepPhase::Preparing(_)) {
         env.writes.want(Urgency::Now, env.clock.now);
         submit::intend(workflow, id, ops.clone(), env);
+        if rules::head_start::is_in_force(&workflow[id], &env.writes) {
+            env.writes.want_word_of_write();
+        }
     }
     let step = &workflow[id];
     if let StepPhase::Intended { intent, .. } = &step.phase
-        && !env.writes.is_durable(intent.commit)
+        && !rules::head_start::may_be_sent(step, intent, &env.writes)
         && !step.spec.is_safety_stop()
     {
         return;

@@ -4,7 +4,8 @@ use crate::admission::Op;
 use crate::contract::{Submission, TaskIds};
 use crate::runner::environment::{Environment, Priority, Purpose};
 use crate::runner::model::{
-    Intent, RequestId, RequestKind, Run, RunStatus, Step, StepId, StepPhase, Task, Workflow,
+    HeadStart, Intent, RequestId, RequestKind, Run, RunStatus, Step, StepId, StepPhase, Task,
+    Workflow,
 };
 
 /// Gives the step an intent, which the next commit stores.
@@ -64,6 +65,7 @@ pub fn send_step(workflow: &mut Workflow, id: StepId, mut ops: Vec<Op>, env: &mu
     workflow.transition(id, now, |step| {
         step.phase = StepPhase::OnDevice(run);
         step.history.submitted_at.get_or_insert(now);
+        step.head_start = HeadStart::None;
         step.history.has_used_condition = true;
         step.history.resends += resends;
     });

@@ -3,6 +3,7 @@
 
 pub mod authority;
 pub mod evidence;
+pub mod head_start;
 pub mod hold;
 pub mod start;
 pub mod stop;

@@ -19,8 +19,8 @@ use crate::context::{Facts, Predicate, Unknown};
 use crate::contract::Rejection;
 use crate::runner::environment::{Environment, Lifecycle};
 use crate::runner::model::{
-    Cause, Clearance, Ending, Hold, Reason, Run, RunStatus, Step, StepId, StepOutcome, StepPhase,
-    Workflow, WorkflowPhase, Workflows, activities, left_running,
+    Cause, Clearance, Ending, HeadStart, Hold, Reason, Run, RunStatus, Step, StepId, StepOutcome,
+    StepPhase, Workflow, WorkflowPhase, Workflows, activities, left_running,
 };
 use crate::time::BootMs;
 
@@ -221,6 +221,9 @@ fn fail_as_rejected(rejection: Rejection) -> Gate {
 
 pub fn gates(workflow: &Workflow, step: &Step, all: &Workflows, env: &Environment) -> Gate {
     let pass_all = || {
+        if matches!(step.head_start, HeadStart::InDoubt { .. }) && step.run().is_none() {
+            return Err(block(Reason::OutcomeUnknown));
+        }
         if !authority::passes_gate(step, env) {
             return Err(block(Reason::SpeakerNotAuthorized));
         }

@@ -82,7 +82,11 @@ pub fn set_status(
             tell(workflow, id, StepEvent::Blocked(Cause { reason, params: details }));
         }
         RunStatus::Unaccounted => {
-            tell(workflow, id, StepEvent::Blocked(Reason::OutcomeUnknown.into()));
+            tell(
+                workflow,
+                id,
+                StepEvent::Blocked(Cause { reason: Reason::OutcomeUnknown, params: details }),
+            );
         }
         RunStatus::Submitted | RunStatus::Queued if before == RunStatus::Unaccounted => {
             tell(workflow, id, StepEvent::Resumed);

@@ -42,7 +42,11 @@ impl Oracle {
             return Ok(());
         }
         if !facts.step.is_safety_stop() {
-            let has_intent = disk.holds_intent(&submission.request_id);
+            let is_ahead = disk.has_written_intent(&submission.request_id);
+            if is_ahead && !disk.holds_intent(&submission.request_id) {
+                self.tally.count("steps sent ahead of their sync");
+            }
+            let has_intent = is_ahead || disk.holds_intent(&submission.request_id);
             AtMostOnce.forbids(!has_intent, "submitted without a durable intent", id)?;
             self.check_wanted(facts, id)?;
             self.check_restraints(facts, id)?;

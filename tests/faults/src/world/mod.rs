@@ -33,6 +33,8 @@ const AFTERMATH_MS: u64 = 20_000;
 const TIDY_MS: u64 = 900_000;
 /// Longer than any generated plan, time-outs and clock jumps included.
 const SETTLING_MS: u64 = 6 * 3_600_000;
+/// No script has a command with so high a number.
+const UNSCRIPTED: usize = 1_000;
 const TURNS_AT_ONE_INSTANT: u32 = 500;
 
 /// How a run went.
@@ -72,6 +74,8 @@ enum Due {
     Heal,
     Start,
     Wake,
+    /// The cloud resumes whatever a power cut has held.
+    ResumeAll,
     Resend(usize),
     ToCloud(u64, Rc<Outgoing>),
     ToRobot(u64, Call),
@@ -86,6 +90,7 @@ enum Arrival {
     Command(u64, usize),
     Ack(u64, String),
     Line(u64, Box<DeviceMessage>),
+    CommitIsWritten,
     CommitEnds,
 }
 
@@ -236,6 +241,7 @@ impl<'a> World<'a> {
             }
             Due::Start => return self.start(),
             Due::Wake => {}
+            Due::ResumeAll => self.ask_of_all(WorkflowState::Held, &Ask::Resume),
             Due::Resend(command) => self.resend(command),
             Due::ToCloud(link, message) => self.reach_cloud(link, &message),
             Due::ToRobot(link, call) => return self.reach_robot(link, &call),
@@ -280,23 +286,20 @@ impl<'a> World<'a> {
             .try_for_each(|it| self.inject(it))
     }
 
-    fn tidy(&mut self) -> Checked {
+    /// Issues a command that the script does not have, for each workflow in this state.
+    fn ask_of_all(&mut self, state: WorkflowState, ask: &Ask) {
         let workflows = self.process.iter().flat_map(|it| it.runner.overview().workflows);
-        let paused = workflows.filter(|it| it.state == WorkflowState::Paused);
-        for workflow in paused.filter_map(|it| number_in(&it.cloud_workflow_id)).collect::<Vec<_>>()
+        let chosen = workflows.filter(|it| it.state == state);
+        for workflow in chosen.filter_map(|it| number_in(&it.cloud_workflow_id)).collect::<Vec<_>>()
         {
-            let (number, ask) = (
-                self.cloud.texts.keys().last().map_or(0, |it| it + 1),
-                Ask::Cancel { compensate: false },
-            );
-            self.issue(&Command {
-                number,
-                workflow,
-                speaker: Speaker::Cloud,
-                ask,
-                flaw: Default::default(),
-            });
+            let number = self.cloud.texts.keys().last().map_or(0, |it| it + 1).max(UNSCRIPTED);
+            let (speaker, ask, flaw) = (Speaker::Cloud, ask.clone(), Default::default());
+            self.issue(&Command { number, workflow, speaker, ask, flaw });
         }
+    }
+
+    fn tidy(&mut self) -> Checked {
+        self.ask_of_all(WorkflowState::Paused, &Ask::Cancel { compensate: false });
         if self.oracle.is_patrolling() {
             self.inject(Happening::PressStop {})?;
         }

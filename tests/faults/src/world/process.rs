@@ -219,13 +219,36 @@ impl World<'_> {
                 };
                 inputs.push(Input::Device(*line));
             }
+            Arrival::CommitIsWritten
+                if self.now >= self.disk_fails_until && process.commit.is_some() =>
+            {
+                self.note(|| "disk     has written, and syncs".to_owned());
+                self.disk.awaiting_sync.clone_from(&process.commit);
+                inputs.push(Input::Written);
+                self.strike_before_sync();
+            }
             Arrival::CommitEnds => inputs.extend(self.end_commit(process)),
             _ => {}
         }
         Ok(())
     }
 
+    /// A sync is over too soon for the script's faults to meet it often.
+    fn strike_before_sync(&mut self) {
+        match self.rng.u32(..if self.is_healed { 1 } else { 12 }) {
+            1 | 2 => self.fuse = Some((self.rng.u32(..8), true, 1_000)),
+            3 => self.fuse = Some((self.rng.u32(..8), false, 100)),
+            4 => self.disk_fails_until = self.now + 50,
+            5 => {
+                (self.disk_fails_until, self.fuse) =
+                    (self.now + 50, Some((self.rng.u32(4..16), false, 100)))
+            }
+            _ => {}
+        }
+    }
+
     fn end_commit(&mut self, process: &mut Process) -> Option<Input> {
+        self.disk.awaiting_sync = None;
         let batch = process.commit.take()?;
         let outcome = if self.now < self.disk_fails_until {
             self.fault("commits failed");
@@ -266,8 +289,12 @@ impl World<'_> {
                 }
                 Output::Commit(batch) => {
                     self.oracle.commit_begun();
+                    let mut at = self.soon().max(self.disk_stalls_until);
+                    if batch.tells_of_write {
+                        self.plan(at, Due::ToBridge(Arrival::CommitIsWritten));
+                        at += self.rng.u64(..60);
+                    }
                     process.commit = Some(batch);
-                    let at = self.soon().max(self.disk_stalls_until);
                     self.plan(at, Due::ToBridge(Arrival::CommitEnds));
                 }
                 Output::Upstream(message) => {
@@ -292,7 +319,15 @@ impl World<'_> {
     fn crash(&mut self, process: Process, power_loss: bool, down_ms: u64) -> Checked {
         self.fault(if power_loss { "power cuts" } else { "crashes" });
         self.recordings.iter_mut().for_each(|recordings| recordings.save(&process));
-        if let Some(batch) = process.commit {
+        if let Some(batch) = self.disk.awaiting_sync.take() {
+            self.fault(if power_loss {
+                "power cuts before a sync"
+            } else {
+                "crashes before a sync"
+            });
+            // After a mere crash, the next start syncs it.
+            self.disk.write(Batch { sync: !power_loss, ..batch });
+        } else if let Some(batch) = process.commit {
             if self.now >= self.disk_fails_until && self.rng.bool() {
                 self.fault("commits in flight written");
                 self.disk.write(batch);
@@ -315,6 +350,10 @@ impl World<'_> {
         self.agenda.retain(|_, due| !matches!(due, Due::ToBridge(_)));
         (self.fuse, self.cloud.link) = (None, None);
         self.plan(self.now + down_ms, Due::Start);
+        if power_loss || self.store_is_behind {
+            let wait_ms = self.rng.u64(..8_000);
+            self.plan(self.now + down_ms + wait_ms, Due::ResumeAll);
+        }
         Ok(())
     }
 }
