@@ -18,6 +18,7 @@ from rig import BINARY, Rig, chain, event
 
 type Row = tuple[str, str, str]
 ROUNDS = 10
+STEP_S = 0.1
 FLOOD_PER_MS = 10
 
 
@@ -37,20 +38,35 @@ def hand_off(folder: Path, floor: Floor, out: list[float]) -> Iterator[Row]:
     """The floor and the bridge take turns, so that the machine's moods reach both."""
     base: list[float] = []
     idle_base: list[float] = []
-    settled: list[float] = []
+    instant: list[float] = []
     first: list[float] = []
     with Rig(folder) as rig:
         for _ in range(ROUNDS):
+            idle_base += floor.sample(15, pause_s=STEP_S)
+            out += rig.play(16, settle=True, lasts_s=STEP_S)[1:]
             base += floor.sample(200)
-            out += rig.play(200)[1:]
+            instant += rig.play(200)[1:]
             first += [rig.play(3)[0] for _ in range(20)]
-            idle_base += floor.sample(30, pause_s=0.005)
-            settled += rig.play(30, settle=True)[1:]
+    yield "Floor, after 100 ms idle", f"{ms(median(idle_base))}, p99 {ms(p99(idle_base))}", ""
+    yield (
+        "Hand-off after a step of 100 ms",
+        f"{against(out, idle_base)}, p99 {ms(p99(out))}",
+        "below the floor",
+    )
     yield "Floor", f"{ms(median(base))}, p99 {ms(p99(base))}", ""
-    yield "Step hand-off", f"{against(out, base)}, p99 {ms(p99(out))}", "2× floor"
-    yield "Floor, after 5 ms idle", ms(median(idle_base)), ""
-    yield "Step hand-off, after 5 ms idle", against(settled, idle_base), "2× floor"
+    yield (
+        "Hand-off after a step that ends at once",
+        f"{against(instant, base)}, p99 {ms(p99(instant))}",
+        "2× floor",
+    )
     yield "Cloud message to first submitTask", against(first, base), "4× floor"
+
+
+def slow_flash(folder: Path) -> Iterator[Row]:
+    with Rig(folder, watched(folder, 20)) as rig:
+        gaps = [gap for _ in range(ROUNDS) for gap in rig.play(31, True, lasts_s=STEP_S)[1:]]
+    figure = f"{ms(median(gaps))}, p99 {ms(p99(gaps))}"
+    yield "Hand-off after a step of 100 ms, 20 ms syncs", figure, "1 ms, p99 2 ms"
 
 
 def turn(folder: Path, floor: Floor) -> Iterator[Row]:
@@ -94,15 +110,17 @@ def management(folder: Path) -> Iterator[Row]:
 
 
 def footprint(folder: Path) -> Iterator[Row]:
-    peaks = []
+    peaks, own = [], []
     for _ in range(9):
         with Rig(folder) as rig:
             for _ in range(100):
                 rig.play(3)
             peaks.append(rig.counter("status", "VmHWM") / 1024)
+            own.append(rig.counter("status", "RssAnon") / 1024)
         shutil.rmtree(folder / "state")
     spread = f"{median(peaks):.2f} MiB ({min(peaks):.2f} to {max(peaks):.2f} in 9 runs)"
-    yield "Peak RSS after 100 workflows", spread, "7 MiB"
+    yield "Peak RSS after 100 workflows", spread, ""
+    yield "Heap and stack after 100 workflows", f"{median(own):.2f} MiB", "3 MiB"
     with Rig(folder) as rig:
         rig.play(3)
         time.sleep(2)
@@ -265,6 +283,10 @@ def console() -> Iterator[Row]:
             yield "console, the page", fetched(url), ""
             for steps in (3, 256):
                 draft = {"text": json.dumps(chain("wf", steps))}
-                yield f"console, admission of {steps} steps", fetched(f"{url}api/preview", draft), ""
+                yield (
+                    f"console, admission of {steps} steps",
+                    fetched(f"{url}api/preview", draft),
+                    "",
+                )
         finally:
             process.terminate()

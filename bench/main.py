@@ -17,13 +17,18 @@ def peer(name: str, folder: Path, ours: list[float]) -> Iterator[Row]:
     command = [sys.executable, str(Path(__file__).with_name("peers.py")), name, str(folder)]
     report = json.loads(subprocess.check_output(command).splitlines()[-1])
     figure = figures.against(report["gaps"], ours, "the bridge")
-    yield f"Step hand-off of {name}", f"{figure}, in {report['peak_mib']:.0f} MiB", "3× the bridge"
+    yield (
+        f"Hand-off of {name}, after a step of 100 ms",
+        f"{figure}, in {report['peak_mib']:.0f} MiB",
+        "10× the bridge",
+    )
 
 
 def main() -> None:
     hand_offs: list[float] = []
     groups: dict[str, Callable[[Path], Iterator[Row]]] = {
         "hand-off": lambda folder: figures.hand_off(folder, floor, hand_offs),
+        "slow-flash": figures.slow_flash,
         "dbos": lambda folder: peer("dbos", folder, hand_offs),
         "restate": lambda folder: peer("restate", folder, hand_offs),
         "turn": lambda folder: figures.turn(folder, floor),

@@ -1,6 +1,6 @@
 """The step hand-off of two durable workflow engines: `peers.py dbos|restate FOLDER`.
 
-Each runs a chain of empty steps, and prints the gaps between them and its peak RSS as JSON.
+Each runs a chain of steps that sleep for 100 ms, and prints the gaps between them and its peak RSS as JSON.
 """
 
 import asyncio
@@ -12,12 +12,13 @@ import subprocess
 import sys
 import time
 import urllib.request
-from itertools import pairwise
 from pathlib import Path
 
-STEPS = 300
+STEPS = 160
+STEP_S = 0.1
 WARM_UP = 10
 starts: list[float] = []
+ends: list[float] = []
 
 
 def run_dbos(folder: Path) -> int:
@@ -29,6 +30,8 @@ def run_dbos(folder: Path) -> int:
     @DBOS.step()
     def mark() -> None:
         starts.append(time.perf_counter())
+        time.sleep(STEP_S)
+        ends.append(time.perf_counter())
 
     @DBOS.workflow()
     def steps() -> None:
@@ -68,6 +71,8 @@ def run_restate(folder: Path) -> int:
 
     async def mark() -> None:
         starts.append(time.perf_counter())
+        await asyncio.sleep(STEP_S)
+        ends.append(time.perf_counter())
 
     @service.handler()
     async def steps(context: restate.Context) -> None:
@@ -107,5 +112,5 @@ def run_restate(folder: Path) -> int:
 if __name__ == "__main__":
     server_kib = {"dbos": run_dbos, "restate": run_restate}[sys.argv[1]](Path(sys.argv[2]))
     peak_kib = server_kib + resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    gaps = [later - earlier for earlier, later in pairwise(starts[WARM_UP:])]
+    gaps = [start - end for end, start in zip(ends[WARM_UP:-1], starts[WARM_UP + 1 :], strict=True)]
     print(json.dumps({"gaps": gaps, "peak_mib": peak_kib / 1024}))

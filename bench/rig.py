@@ -170,10 +170,13 @@ class Rig:
         self.workflows += 1
         return f"wf_{self.process.pid}_{self.workflows}"
 
-    def play(self, steps: int, settle: bool = False, ack: bool = True) -> list[float]:
+    def play(
+        self, steps: int, settle: bool = False, ack: bool = True, lasts_s: float = 0
+    ) -> list[float]:
         """Runs one workflow. Gives the time to its first submission, then each hand-off.
 
-        With `settle`, each task ends only after the cloud has heard that it started.
+        With `settle`, each task ends only after the cloud has heard that it started, and no sooner
+        than `lasts_s` after its submission.
         """
         cloud, device, gaps = self.cloud, self.device, []
         sender, data = cloud.socket, cloud.encode(chain(self.new_id(), steps))
@@ -185,6 +188,7 @@ class Rig:
             sender, data = device.socket, event("COMPLETED", device.start(call))
             if settle:
                 cloud.until_event("STARTED")
+                time.sleep(max(0, device.read_at + lasts_s - time.perf_counter()))
         sender.sendall(data)
         if ack:
             cloud.until_event("WORKFLOW_COMPLETED")

@@ -33,7 +33,7 @@ fn a_runner_that_acts_otherwise_is_caught_at_its_first_wrong_output() {
         // It offers less, it waits less long for a call, and it numbers its calls otherwise.
         (r#""mode":"full""#, r#""mode":"shadow""#, line_with(&recording, &[r#"{"type":"hello""#])),
         (r#""timeout_ms":5000"#, r#""timeout_ms":4000"#, first_deadline(&recording)),
-        (r#""next_id":1"#, r#""next_id":2"#, line_with(&recording, &[r#"{"call""#])),
+        (r#""next_id":"#, r#""next_id":1"#, line_with(&recording, &[r#"{"call""#])),
     ];
     for (was, is, line) in rows {
         let outcome = run_on(recording.replacen(was, is, 1), &["replay", "FILE"]);

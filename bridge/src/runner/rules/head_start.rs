@@ -90,3 +90,6 @@ pub fn doubted_after(workflow: &Workflow, step: &Step) -> Vec<String> {
     let steps = workflow.steps().map(|(_, later)| later);
     steps.filter(follows).map(|later| later.spec.id.clone()).collect()
 }
+
+#[cfg(test)]
+mod tests;
