@@ -1,9 +1,7 @@
 """`configure` and `rotate_token`, with real processes, files and kills."""
 
 import itertools
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -38,23 +36,14 @@ def stored_text(bridge):
     return b"".join(path.read_bytes() for path in files)
 
 
-@pytest.fixture(scope="module")
-def killer(tmp_path_factory):
-    library = tmp_path_factory.mktemp("killer") / "kill_at.so"
-    source = Path(__file__).parent / "rig/kill_at.c"
-    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
-    subprocess.run(["cc", *flags, "-o", library, source], check=True)
-    return library
-
-
-def kills(killer, command, is_done):
+def kills(faults, command, is_done):
     """Yields a bridge that was killed at each point of a command in turn, and its cloud."""
     for point in itertools.count(1):
         with new_rig() as rig:
             cloud, trigger = rig.cloud(), rig.home / "kill-at"
             cloud.other_tokens = [NEW]
             rig.agent()
-            bridge = rig.bridge(cloud, **QUICK).start(LD_PRELOAD=str(killer), KILL_AT=str(trigger))
+            bridge = rig.bridge(cloud, **QUICK).start(LD_PRELOAD=str(faults), FAULT=str(trigger))
             cloud.expect(type="device_context")
             trigger.write_text(str(point))
             cloud.post(command)
@@ -67,9 +56,9 @@ def kills(killer, command, is_done):
             yield bridge, cloud
 
 
-def test_a_kill_at_any_point_of_configure_leaves_all_of_it_or_none(killer):
+def test_a_kill_at_any_point_of_configure_leaves_all_of_it_or_none(faults):
     seen = set()
-    for bridge, cloud in kills(killer, CONFIGURE, lambda _, it: it.receipts):
+    for bridge, cloud in kills(faults, CONFIGURE, lambda _, it: it.receipts):
         was_accepted = bool(cloud.receipts)
         hello = restart(bridge, cloud)
         word = cloud.command(plan("a", {"token_text": "<sk_7>"}))["status"]
@@ -82,12 +71,12 @@ def test_a_kill_at_any_point_of_configure_leaves_all_of_it_or_none(killer):
 
 
 @pytest.mark.parametrize("revokes", ["old", "new"])
-def test_a_kill_at_any_point_of_a_rotation_leaves_a_robot_that_connects(killer, revokes):
+def test_a_kill_at_any_point_of_a_rotation_leaves_a_robot_that_connects(faults, revokes):
     def is_done(_bridge, cloud):
         return len(matching(cloud.messages, type="hello")) == 2
 
     used = set()
-    for bridge, cloud in kills(killer, rotate(NEW), is_done):
+    for bridge, cloud in kills(faults, rotate(NEW), is_done):
         # A cloud may revoke the old token once it has the receipt, and the new at any time.
         if revokes == "old" and cloud.receipts:
             cloud.token, cloud.other_tokens = NEW, []

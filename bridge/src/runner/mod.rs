@@ -342,7 +342,10 @@ impl CloudIntentWorkflowRunner {
             shared,
             &mut env.writes,
         );
-        Some(env.writes.begin_commit())
+        let mut batch = env.writes.begin_commit();
+        // A record that a step is sent on stays even if its sync fails, and a rejected command must not.
+        batch.tells_of_write &= self.commands.pending_changes().next().is_none();
+        Some(batch)
     }
 
     fn context_poll_at(&self) -> Option<BootMs> {

@@ -109,9 +109,10 @@ impl DiskStore {
         // Even a batch larger than the journal goes through it: a failed redb commit may still
         // take effect, so redb is only ever given what is committed already.
         if let Err(error) = self.journal.append(&batch, written) {
-            // A step may have been sent on this record, so the marker goes before the record does.
-            self.marker.set(false);
-            self.journal.void_last();
+            // If a step may have been sent on this record, a restart must still find it.
+            if !batch.tells_of_write {
+                self.journal.void_last();
+            }
             self.doubt = Doubt::LastWrite;
             return Err(error.into());
         }

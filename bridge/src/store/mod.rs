@@ -41,7 +41,7 @@ pub struct Batch {
     pub sync: bool,
     /// It stores a stop, so on a full disk it may use the room that is kept for stops.
     pub holds_stop: bool,
-    /// The runner wants to hear when it is written, before the sync.
+    /// The runner wants to hear when it is written, before the sync. It may take effect even if it fails.
     #[serde(default)]
     pub tells_of_write: bool,
 }

@@ -196,10 +196,13 @@ fn watch_task(workflow: &mut Workflow, id: StepId, env: &Environment) {
 /// DeviceAgent does not know a task that may have run.
 pub fn mark_unaccounted(workflow: &mut Workflow, id: StepId, env: &Environment) {
     transitions::activity::assume_left_running(workflow, id, env);
-    let doubted = rules::head_start::doubted_after(workflow, &workflow[id]);
-    let mut details = Fields::new();
-    details.extend((!doubted.is_empty()).then(|| ("may_have_started".to_owned(), doubted.into())));
-    transitions::step::set_status(workflow, id, RunStatus::Unaccounted, details, env.clock.now);
+    transitions::step::set_status(
+        workflow,
+        id,
+        RunStatus::Unaccounted,
+        Fields::new(),
+        env.clock.now,
+    );
 }
 
 fn give_up_after(workflow: &mut Workflow, id: StepId, since: BootMs, env: &Environment) {

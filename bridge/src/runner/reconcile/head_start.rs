@@ -1,7 +1,7 @@
 //! Gives and takes back the head starts that `rules::head_start` decides on.
 
 use crate::runner::environment::{Environment, Urgency};
-use crate::runner::model::{HeadStart, Reason, StepId, Workflow};
+use crate::runner::model::{HeadStart, Step, StepId, StepPhase, Workflow};
 use crate::runner::rules::head_start::{self, Review};
 use crate::runner::transitions;
 
@@ -15,9 +15,7 @@ pub fn review(workflow: &mut Workflow, env: &mut Environment) {
                     HeadStart::Granted(env.writes.want(Urgency::Soon, now));
             }
             Review::Withdraw => withdraw(workflow, id),
-            Review::Block => {
-                transitions::step::block(workflow, id, Reason::OutcomeUnknown.into(), now)
-            }
+            Review::AssumeSent => transitions::step::assume_sent(workflow, id, now),
         }
     }
 }
@@ -30,7 +28,14 @@ pub fn withdraw(workflow: &mut Workflow, id: StepId) {
 
 /// The store may have lost its last writes, and with them a step's intent.
 pub fn doubt_all(workflow: &mut Workflow, env: &Environment) {
-    for id in workflow.select(|step| matches!(step.head_start, HeadStart::Granted(_))) {
-        workflow.edit(id).head_start = HeadStart::InDoubt { since: env.clock.now };
+    let is_unsent =
+        |step: &Step| matches!(step.phase, StepPhase::Waiting(_) | StepPhase::Preparing(_));
+    for id in
+        workflow.select(|step| matches!(step.head_start, HeadStart::Granted(_)) && is_unsent(step))
+    {
+        // A read may run twice.
+        let doubt = HeadStart::InDoubt { since: env.clock.now };
+        workflow.edit(id).head_start =
+            if workflow[id].spec.is_read() { HeadStart::None } else { doubt };
     }
 }

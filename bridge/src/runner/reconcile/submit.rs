@@ -7,6 +7,7 @@ use crate::runner::model::{
     HeadStart, Intent, RequestId, RequestKind, Run, RunStatus, Step, StepId, StepPhase, Task,
     Workflow,
 };
+use crate::runner::transitions::step::decide_what_lasts;
 
 /// Gives the step an intent, which the next commit stores.
 pub fn intend(workflow: &mut Workflow, id: StepId, mut ops: Vec<Op>, env: &Environment) {
@@ -89,17 +90,4 @@ pub fn send(
     });
     let call = env.device.calls.make(submission.into(), purpose, priority);
     Task::sent(request_id.clone(), instance, call, env.clock.now)
-}
-
-/// Decides each `until`, and gives the activities that will still run once the task is done.
-fn decide_what_lasts(workflow: &Workflow, id: StepId, ops: &mut [Op]) -> Vec<String> {
-    if ops.iter().any(|op| op.lasting_activity().is_some()) {
-        workflow.graph(|step| step.is_in_plan()).decide_until(id.0, ops);
-    }
-    // In a native workflow, a later part may stop what an earlier part started.
-    let is_stopped_within = |activity: &String| {
-        ops.len() > 1 && ops.iter().any(|op| op.capability.stops.as_ref() == Some(activity))
-    };
-    let lasting = ops.iter().filter_map(Op::lasting_activity);
-    lasting.filter(|activity| !is_stopped_within(activity)).cloned().collect()
 }

@@ -15,7 +15,7 @@ pub enum Review {
     /// It has not been sent, and will not be the moment that another step ends.
     Withdraw,
     /// It may have run, and nothing can show any more that it has not.
-    Block,
+    AssumeSent,
 }
 
 pub fn review(workflow: &Workflow, step: &Step, env: &Environment) -> Review {
@@ -35,8 +35,8 @@ pub fn review(workflow: &Workflow, step: &Step, env: &Environment) -> Review {
         (HeadStart::InDoubt { since }, StepPhase::Waiting(_) | StepPhase::Preparing(_)) => {
             if dependencies().any(|earlier| has_run_on_since(earlier, since)) {
                 Review::Withdraw
-            } else if dependencies().all(Step::is_done) && workflow.is_open() {
-                Review::Block
+            } else if dependencies().all(is_over_or_gone) {
+                Review::AssumeSent
             } else {
                 Review::Keep
             }
@@ -64,6 +64,10 @@ fn follows_at_once(workflow: &Workflow, step: &Step, env: &Environment) -> bool 
         && env.lifecycle == Lifecycle::Running
 }
 
+fn is_over_or_gone(step: &Step) -> bool {
+    step.is_done() || step.run().is_some_and(|run| run.status == RunStatus::Unaccounted)
+}
+
 /// DeviceAgent still has its task from before that time, so what waits for it cannot have started.
 fn has_run_on_since(step: &Step, time: BootMs) -> bool {
     step.live_run().is_some_and(|run| {
@@ -79,16 +83,6 @@ pub fn may_be_sent(step: &Step, intent: &Intent, writes: &WriteBuffer) -> bool {
 
 pub fn is_in_force(step: &Step, writes: &WriteBuffer) -> bool {
     matches!(step.head_start, HeadStart::Granted(commit) if writes.is_durable(commit))
-}
-
-/// The ids of the steps that may have started when this one ended.
-pub fn doubted_after(workflow: &Workflow, step: &Step) -> Vec<String> {
-    let follows = |later: &&Step| {
-        matches!(later.head_start, HeadStart::InDoubt { .. })
-            && workflow.dependencies(later).any(|earlier| std::ptr::eq(earlier, step))
-    };
-    let steps = workflow.steps().map(|(_, later)| later);
-    steps.filter(follows).map(|later| later.spec.id.clone()).collect()
 }
 
 #[cfg(test)]

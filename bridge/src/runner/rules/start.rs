@@ -102,7 +102,9 @@ fn due_unless_overdue(workflow: &Workflow, since: BootMs, env: &Environment) -> 
 
 fn is_startable(step: &Step, env: &Environment) -> bool {
     match &step.phase {
-        StepPhase::Waiting(_) | StepPhase::Preparing(_) | StepPhase::Intended { .. } => true,
+        StepPhase::Waiting(_) | StepPhase::Preparing(_) | StepPhase::Intended { .. } => {
+            !matches!(step.head_start, HeadStart::InDoubt { .. })
+        }
         StepPhase::Blocked { reason, .. } => what_lifts(reason).is_some(),
         StepPhase::OnDevice(run) => may_send_again(step, run, env),
         StepPhase::InCloud | StepPhase::Stopping { .. } | StepPhase::Done { .. } => false,
@@ -221,9 +223,6 @@ fn fail_as_rejected(rejection: Rejection) -> Gate {
 
 pub fn gates(workflow: &Workflow, step: &Step, all: &Workflows, env: &Environment) -> Gate {
     let pass_all = || {
-        if matches!(step.head_start, HeadStart::InDoubt { .. }) && step.run().is_none() {
-            return Err(block(Reason::OutcomeUnknown));
-        }
         if !authority::passes_gate(step, env) {
             return Err(block(Reason::SpeakerNotAuthorized));
         }

@@ -2,12 +2,14 @@
 
 use std::mem;
 
+use crate::admission::Op;
 use crate::contract::{Evidence, Fields, limits};
 use crate::events::Projection;
 use crate::json_text::JsonText;
 use crate::runner::model::{
-    AfterStop, Cause, Helper, News, Reason, Remains, RunStatus, StepEvent, StepId, StepNews,
-    StepOutcome, StepPhase, Stop, Workflow,
+    AfterStop, CallId, Cause, Contact, HeadStart, Helper, News, Reason, Remains, RequestId,
+    RequestKind, Run, RunStatus, StepEvent, StepId, StepNews, StepOutcome, StepPhase, Stop, Task,
+    Workflow,
 };
 use crate::time::BootMs;
 
@@ -82,11 +84,7 @@ pub fn set_status(
             tell(workflow, id, StepEvent::Blocked(Cause { reason, params: details }));
         }
         RunStatus::Unaccounted => {
-            tell(
-                workflow,
-                id,
-                StepEvent::Blocked(Cause { reason: Reason::OutcomeUnknown, params: details }),
-            );
+            tell(workflow, id, StepEvent::Blocked(Reason::OutcomeUnknown.into()));
         }
         RunStatus::Submitted | RunStatus::Queued if before == RunStatus::Unaccounted => {
             tell(workflow, id, StepEvent::Resumed);
@@ -108,6 +106,27 @@ pub fn block(workflow: &mut Workflow, id: StepId, cause: Cause, now: BootMs) {
         StepPhase::Blocked { reason: cause.reason.clone(), context_from },
     );
     tell(workflow, id, StepEvent::Blocked(cause));
+}
+
+/// The store does not have the step's task, but DeviceAgent may. It is looked for, and stopped, like
+/// any task that the bridge has lost track of.
+pub fn assume_sent(workflow: &mut Workflow, id: StepId, now: BootMs) {
+    let (key, serial) = (&workflow.head().key, workflow[id].history.requests);
+    let request_id = RequestId::new(key, id, serial, CallId::default(), RequestKind::Task);
+    assume_sent_as(workflow, id, request_id, now);
+}
+
+pub fn assume_sent_as(workflow: &mut Workflow, id: StepId, request_id: RequestId, now: BootMs) {
+    let mut ops: Vec<_> = workflow[id].spec.ops().cloned().collect();
+    let lasting = decide_what_lasts(workflow, id, &mut ops);
+    let contact = Contact { heard_at: now, ..Contact::default() };
+    let task = Task { request_id, task_id: None, instance: None, sent_at: now, contact };
+    let run =
+        Run { task, status: RunStatus::Submitted, started_at: None, lasting, expected_stop: None };
+    workflow.transition(id, now, |step| {
+        step.phase = StepPhase::OnDevice(run);
+        step.head_start = HeadStart::None;
+    });
 }
 
 pub fn complete(
@@ -200,6 +219,10 @@ pub fn set_remains(workflow: &mut Workflow, id: StepId, new: Remains, now: BootM
 
 /// Asks that a step end, with whatever it started. `reconcile::stop` carries that out.
 pub fn request_stop(workflow: &mut Workflow, id: StepId, then: AfterStop, now: BootMs) {
+    if matches!(workflow[id].head_start, HeadStart::InDoubt { .. }) && workflow[id].run().is_none()
+    {
+        assume_sent(workflow, id, now);
+    }
     let step = &workflow[id];
     let stop = match &step.phase {
         // Any other stop outranks a pause. Otherwise the first stop says how the step ends.
@@ -225,4 +248,17 @@ pub fn request_stop(workflow: &mut Workflow, id: StepId, then: AfterStop, now: B
         workflow.set_step_phase(id, now, StepPhase::Stopping { stop, then });
     }
     workflow.save_urgently();
+}
+
+/// Decides each `until`, and gives the activities that will still run once the task is done.
+pub fn decide_what_lasts(workflow: &Workflow, id: StepId, ops: &mut [Op]) -> Vec<String> {
+    if ops.iter().any(|op| op.lasting_activity().is_some()) {
+        workflow.graph(|step| step.is_in_plan()).decide_until(id.0, ops);
+    }
+    // In a native workflow, a later part may stop what an earlier part started.
+    let is_stopped_within = |activity: &String| {
+        ops.len() > 1 && ops.iter().any(|op| op.capability.stops.as_ref() == Some(activity))
+    };
+    let lasting = ops.iter().filter_map(Op::lasting_activity);
+    lasting.filter(|activity| !is_stopped_within(activity)).cloned().collect()
 }

@@ -3,9 +3,7 @@
 
 use crate::dialect::TaskMessage;
 use crate::runner::environment::Environment;
-use crate::runner::model::{
-    Contact, RequestId, RequestKind, Run, RunStatus, StepPhase, Task, Workflows,
-};
+use crate::runner::model::{RequestId, RequestKind, Workflows};
 use crate::runner::transitions;
 
 /// Gives each step the task that it is not known to have had, so that it does not run again.
@@ -31,22 +29,7 @@ pub fn adopt_tasks(listed: &[TaskMessage], all: &mut Workflows, env: &Environmen
             is_own_task && step.spec.is_on_device() && !step.is_done() && step.stop().is_none();
         workflow.edit(id).history.requests = serial;
         if may_adopt {
-            let contact = Contact { heard_at: now, ..Contact::default() };
-            let task = Task {
-                request_id: RequestId(request_id.clone()),
-                task_id: None,
-                instance: None,
-                sent_at: now,
-                contact,
-            };
-            let run = Run {
-                task,
-                status: RunStatus::Submitted,
-                started_at: None,
-                lasting: Vec::new(),
-                expected_stop: None,
-            };
-            workflow.set_step_phase(id, now, StepPhase::OnDevice(run));
+            transitions::step::assume_sent_as(workflow, id, RequestId(request_id.clone()), now);
         }
     }
     if is_behind {

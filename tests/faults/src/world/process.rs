@@ -248,8 +248,12 @@ impl World<'_> {
     }
 
     fn end_commit(&mut self, process: &mut Process) -> Option<Input> {
-        self.disk.awaiting_sync = None;
         let batch = process.commit.take()?;
+        // A record whose sync fails stays in the journal, unless the kernel or a checkpoint drops it.
+        let stays = self.now < self.disk_fails_until
+            && self.disk.awaiting_sync.is_some()
+            && self.rng.bool();
+        self.disk.awaiting_sync.take_if(|_| !stays);
         let outcome = if self.now < self.disk_fails_until {
             self.fault("commits failed");
             self.oracle.commit_failed();

@@ -40,8 +40,9 @@ fn a_doubt_ends_only_if_the_earlier_task_is_still_there() {
     check(review_b, [
         ("it still runs", sent(doubted(pair("move").running("a")), 200), Review::Withdraw),
         ("it was sent anew", sent(doubted(pair("move").running("a")), 50), Review::Keep),
-        ("it is gone", sent(doubted(pair("move").running("a").missing("a")), 200), Review::Keep),
-        ("it has completed", doubted(pair("move").completed("a")), Review::Block),
-        ("it has ended otherwise", doubted(pair("move").done("a", StepOutcome::Cancelled(Reason::Timeout))), Review::Block),
+        ("it is being looked for", sent(doubted(pair("move").running("a").missing("a")), 200), Review::Keep),
+        ("it is gone", doubted(pair("move").on_device("a", RunStatus::Unaccounted).missing("a")), Review::AssumeSent),
+        ("it has completed", doubted(pair("move").completed("a")), Review::AssumeSent),
+        ("it has ended otherwise", doubted(pair("move").done("a", StepOutcome::Cancelled(Reason::Timeout))), Review::AssumeSent),
     ]);
 }
