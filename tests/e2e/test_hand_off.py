@@ -33,7 +33,9 @@ def test_events_and_the_step_after_the_next_still_wait_for_the_sync(cloud, hande
 @pytest.mark.parametrize("sync", ["hang", "fail"])
 def test_after_a_kill_the_step_is_found_and_can_be_cancelled(cloud, handed_off, sync):
     agent, bridge, fault = handed_off
-    fault.write_text(sync)
+    # A rewrite would empty the file for a moment, and let the sync succeed.
+    fault.with_suffix(".new").write_text(sync)
+    fault.with_suffix(".new").replace(fault)
     if sync == "fail":
         bridge.expect_log("only stops run")
     bridge.kill()
