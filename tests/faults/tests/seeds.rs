@@ -100,8 +100,8 @@ fn a_seed_replays_exactly() {
 #[test]
 fn seeds_with_rare_races_pass() {
     for seed in [
-        4_800, 5_693, 9_592, 13_067, 17_696, 30_777, 75_304, 90_226, 153_969, 174_209, 203_939,
-        216_496,
+        4_800, 5_693, 9_592, 13_067, 16_648, 17_696, 30_777, 75_304, 90_226, 153_969, 174_209,
+        203_939, 216_496,
     ] {
         assert!(search(Dialect::Assumed, seed..seed + 1, |_, _| true).1.is_empty(), "seed {seed}");
     }

@@ -30,6 +30,11 @@ pub fn adopt_tasks(listed: &[TaskMessage], all: &mut Workflows, env: &Environmen
         workflow.edit(id).history.requests = serial;
         if may_adopt {
             transitions::step::assume_sent_as(workflow, id, RequestId(request_id.clone()), now);
+        } else if is_own_task
+            && let Some(run) = workflow.edit(id).run_mut().filter(|run| run.task.task_id.is_none())
+        {
+            // It is being stopped under an id that was a guess, and this is the task that must end.
+            run.task.request_id = RequestId(request_id.clone());
         }
     }
     if is_behind {

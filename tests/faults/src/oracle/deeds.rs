@@ -18,7 +18,8 @@ impl Oracle {
             Deed::CancelRequested { task } => {
                 let is_foreign = task.owner.request_id.is_none();
                 // A stop ends whatever may be a task that the bridge has lost.
-                if is_foreign && self.hearing.may_lose_tasks {
+                // Until it has seen one echo, it cannot know that its own task would have one.
+                if is_foreign && (self.hearing.may_lose_tasks || self.has_lost_first_task()) {
                     self.tally.count("other apps' tasks cancelled in doubt");
                     return Ok(());
                 }
@@ -59,6 +60,11 @@ impl Oracle {
             _ => {}
         }
         Ok(())
+    }
+
+    fn has_lost_first_task(&self) -> bool {
+        !self.has_heard_echo
+            && self.steps.values().any(|it| it.sent_at.is_some() && it.tasks.is_empty())
     }
 
     fn task_made(&mut self, task: &TaskRef) -> Checked {

@@ -148,6 +148,7 @@ pub struct Oracle {
     pub tally: Tally,
     /// Since the bridge last started.
     pub has_had_context: bool,
+    pub has_heard_echo: bool,
     moment: u64,
     commands: BTreeMap<usize, CommandFacts>,
     steps: BTreeMap<usize, StepFacts>,

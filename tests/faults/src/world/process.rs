@@ -217,6 +217,7 @@ impl World<'_> {
                     DeviceMessage::Reply { body, .. } => body["ok"].get("battery").is_some(),
                     other => matches!(other, DeviceMessage::Context(_)),
                 };
+                self.oracle.has_heard_echo |= matches!(&*line, DeviceMessage::Event(event) if event["request_id"].is_string());
                 inputs.push(Input::Device(*line));
             }
             Arrival::CommitIsWritten
