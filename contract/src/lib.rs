@@ -98,6 +98,13 @@ pub fn excerpt(text: &str, max_bytes: usize) -> String {
     }
 }
 
+/// An object of these pairs. `collect` would sort them first, with a copy of the sort for each caller.
+pub fn fields_of(pairs: impl IntoIterator<Item = (String, serde_json::Value)>) -> Fields {
+    let mut fields = Fields::new();
+    fields.extend(pairs);
+    fields
+}
+
 /// The size of a value as JSON.
 pub fn json_len(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |bytes| bytes.len())

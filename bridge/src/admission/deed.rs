@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Draft, Op, Work};
 use crate::catalog::{Catalog, ParamType, fold_room_name};
 use crate::context::Room;
-use crate::contract::{Fields, StepRequest};
+use crate::contract::{Fields, StepRequest, fields_of};
 
 const CLOUD_STEP: &str = "cloud_step";
 
@@ -29,7 +29,7 @@ impl Deed {
     /// A step that `catalog` cannot read equals only a step that is written in the same way.
     pub fn of_step(step: &StepRequest, catalog: &Catalog, rooms: &[Room]) -> Vec<Self> {
         let opaque = |capability: &str, key: &str, value: Value| {
-            let target = Fields::from_iter([(key.to_owned(), value)]);
+            let target = fields_of([(key.to_owned(), value)]);
             vec![Self { capability: capability.to_owned(), method: None, target, is_stop: false }]
         };
         match Draft::alone(step, catalog, Some(rooms)).map(|draft| draft.spec) {

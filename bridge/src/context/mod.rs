@@ -12,7 +12,7 @@ pub(crate) use condition::{Facts, Predicate, Unknown};
 pub(crate) use signals::{Location, SignalState};
 
 use crate::catalog::{Catalog, FieldType, fold_room_name, normalise_name};
-use crate::contract::{Fields, as_flag, milliseconds};
+use crate::contract::{Fields, as_flag, fields_of, milliseconds};
 use crate::time::{BootMs, WallMs};
 
 pub(crate) const METADATA: [(&str, FieldType); 9] = [
@@ -121,13 +121,13 @@ impl Source {
         let has_no_age = ages
             && ["freshness_ms", "observed_at_ms"].iter().any(|name| !raw[name].is_null())
             && ms("freshness_ms").or(ms("observed_at_ms")).is_none();
-        let mut metadata: Fields =
-            METADATA.into_iter().filter_map(|(name, kind)| keep(name, kind)).collect();
+        let mut metadata =
+            fields_of(METADATA.into_iter().filter_map(|(name, kind)| keep(name, kind)));
         if let Some(freshness) = metadata.get_mut("freshness_ms") {
             *freshness = age_ms.into();
         }
         Self {
-            values: fields.iter().filter_map(|(name, kind)| keep(name, *kind)).collect(),
+            values: fields_of(fields.iter().filter_map(|(name, kind)| keep(name, *kind))),
             metadata,
             is_flagged: !raw.is_object() || is_flagged_unusable(raw) || has_no_age,
             life_ms: ms("ttl_ms").filter(|_| ages).map(|ttl| i128::from(ttl) - i128::from(age_ms)),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Context, as_text};
-use crate::contract::{Fields, Signal};
+use crate::contract::{Fields, Signal, fields_of};
 use crate::digest::digest;
 use crate::time::BootMs;
 
@@ -45,10 +45,11 @@ impl SignalState {
         let grade_before = self.air.as_ref().map(|(grade, _)| Value::from(grade.as_str()));
         let value = |path| context.value(path, now);
         let params = |named: &[(&str, Option<&Value>)]| {
-            named
-                .iter()
-                .filter_map(|(name, value)| Some(((*name).to_owned(), (*value)?.clone())))
-                .collect()
+            fields_of(
+                named
+                    .iter()
+                    .filter_map(|(name, value)| Some(((*name).to_owned(), (*value)?.clone()))),
+            )
         };
         let mut fired = Vec::new();
         if self.battery_ran_low(context, now) {

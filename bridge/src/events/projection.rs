@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::contract::{Fields, json_len};
+use crate::contract::{Fields, fields_of, json_len};
 
 /// The declared fields of an object, as many as fit in `max_bytes`. A field is a plain value or a
 /// list of them; the fields of an object inside it are declared as `FIELD.INNER`.
@@ -61,7 +61,7 @@ fn keep_fields(object: &Fields, paths: &[&str]) -> Fields {
             Some((name.clone(), keep(field, &inner)?))
         },
     );
-    kept.collect()
+    fields_of(kept)
 }
 
 fn keep(value: &Value, paths: &[&str]) -> Option<Value> {
@@ -82,12 +82,14 @@ pub(crate) fn project_queues(queues: &Value) -> Value {
     };
     let queue = |queue: &Value| match queue {
         Value::Object(fields) => {
-            fields.iter().map(|(name, field)| (name, summary(field))).collect()
+            fields_of(fields.iter().map(|(name, field)| (name.clone(), summary(field)))).into()
         }
         other => summary(other),
     };
     match queues {
-        Value::Object(named) => named.iter().map(|(name, it)| (name, queue(it))).collect(),
+        Value::Object(named) => {
+            fields_of(named.iter().map(|(name, it)| (name.clone(), queue(it)))).into()
+        }
         Value::Array(listed) => listed.iter().map(queue).collect(),
         _ => Value::Null,
     }

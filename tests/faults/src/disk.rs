@@ -32,6 +32,11 @@ impl Disk {
         kept < written
     }
 
+    pub fn knows_of_echo(&self) -> bool {
+        let meta = self.visible.get(b"m").ok().flatten().unwrap_or_default();
+        str::from_utf8(&meta).is_ok_and(|it| it.contains(r#""echoes_ids":true"#))
+    }
+
     /// Whether a record that would survive a kill, but perhaps no power cut, names this request.
     pub fn has_written_intent(&self, request_id: &str) -> bool {
         let quoted = format!("\"{request_id}\"");

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::contract::{Fields, ReasonCode};
+use crate::contract::{Fields, ReasonCode, fields_of};
 
 macro_rules! reasons {
     ($($variant:ident = $code:ident),+ $(,)?) => {
@@ -86,7 +86,7 @@ pub struct Cause {
 
 impl Cause {
     pub fn with(reason: Reason, name: &str, value: impl Into<Value>) -> Self {
-        Self { reason, params: Fields::from_iter([(name.to_owned(), value.into())]) }
+        Self { reason, params: fields_of([(name.to_owned(), value.into())]) }
     }
 }
 

@@ -19,7 +19,7 @@ impl Oracle {
                 let is_foreign = task.owner.request_id.is_none();
                 // A stop ends whatever may be a task that the bridge has lost.
                 // Until it has seen one echo, it cannot know that its own task would have one.
-                if is_foreign && (self.hearing.may_lose_tasks || self.has_lost_first_task()) {
+                if is_foreign && (self.hearing.may_lose_tasks || self.may_lack_echo()) {
                     self.tally.count("other apps' tasks cancelled in doubt");
                     return Ok(());
                 }
@@ -62,9 +62,8 @@ impl Oracle {
         Ok(())
     }
 
-    fn has_lost_first_task(&self) -> bool {
-        !self.has_heard_echo
-            && self.steps.values().any(|it| it.sent_at.is_some() && it.tasks.is_empty())
+    fn may_lack_echo(&self) -> bool {
+        !self.has_heard_echo && self.steps.values().any(|it| it.sent_at.is_some())
     }
 
     fn task_made(&mut self, task: &TaskRef) -> Checked {

@@ -75,6 +75,7 @@ impl World<'_> {
             store_is_behind: self.store_is_behind,
         };
         self.oracle.started(self.mode, self.store_is_behind);
+        self.oracle.has_heard_echo = self.disk.knows_of_echo();
         let (config, now) =
             (Config { mode: self.mode, ..self.scenario.config.clone() }, self.clocks());
         let opened = CloudIntentWorkflowRunner::open(

@@ -260,7 +260,8 @@ public final class A1Bridge {
     String[] recordings(boolean savesOne) {
         File settings = provisioning.settings();
         Run current = savesOne ? run : null;
-        return settings == null ? new String[0] : Core.recordings(current == null ? null : current.core, settings, root);
+        Core core = current == null ? null : current.core;
+        return settings == null ? new String[0] : Core.recordings(core, settings, root);
     }
 
     Core core() {

@@ -21,8 +21,8 @@ import org.json.JSONArray;
  * The bridge's only door, and it opens to adb alone. scripts/deploy is its client.
  *
  * <p>{@code content write} streams a file from standard input, so no secret is on a command line, and
- * none can be read back: {@code content read} gives only recordings. {@code content call} runs a command and answers with one string, under
- * the key "ok" or "error".
+ * none can be read back: {@code content read} gives only recordings. {@code content call} runs
+ * a command and answers with one string, under the key "ok" or "error".
  */
 public class AdminProvider extends ContentProvider {
     private static final int ROOT_UID = 0;
