@@ -63,7 +63,8 @@ impl Oracle {
     }
 
     fn may_lack_echo(&self) -> bool {
-        !self.has_heard_echo && self.steps.values().any(|it| it.sent_at.is_some())
+        let may_have_sent = self.has_crashed || self.steps.values().any(|it| it.sent_at.is_some());
+        self.hearing.echoes && !self.has_heard_echo && may_have_sent
     }
 
     fn task_made(&mut self, task: &TaskRef) -> Checked {

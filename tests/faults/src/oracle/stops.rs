@@ -38,6 +38,7 @@ pub struct Hearing {
     pub map: bool,
     /// DeviceAgent echoes no ids, and a reply or the connection may be lost.
     pub may_lose_tasks: bool,
+    pub echoes: bool,
 }
 
 impl Hearing {
@@ -80,6 +81,7 @@ impl Hearing {
         let may_miss_push = scenario.agent.push_context
             && has(|cue| matches!(cue, Cue::Robot(Happening::DropListener {})));
         Self {
+            echoes: scenario.agent.dialect == Dialect::Assumed,
             may_lose_tasks: scenario.agent.dialect == Dialect::Sources
                 && (loses_touch || loses_events || !is_prompt),
             map: noise.late == 0 && !loses_events,
