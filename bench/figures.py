@@ -95,7 +95,7 @@ def management(folder: Path) -> Iterator[Row]:
             words = "".join(f'[tokens.t{n}]\ncapability = "move"\n' for n in range(tokens))
             command = {"type": "configure", "request_id": "c", "vocabulary": words}
             took = [answered(rig, {**command, "version": next(versions)}) for _ in range(21)]
-            yield f"configure to its receipt, {tokens:,} tokens", ms(median(took)), ""
+            yield f"configure to its receipt, vocabulary of {tokens:,}", ms(median(took)), ""
     for steps in (3, 256):
         shutil.rmtree(folder / "state")
         with Rig(folder) as rig:
