@@ -1,6 +1,7 @@
 """The step hand-off of two durable workflow engines: `peers.py dbos|restate FOLDER`.
 
-Each runs a chain of steps that sleep for 100 ms, and prints the gaps between them and its peak RSS as JSON.
+Each runs a chain of steps that sleep for 100 ms, and prints the gaps between them and its peak
+RSS as JSON.
 """
 
 import asyncio
