@@ -39,7 +39,14 @@ final class StubAgent extends ITaskManager.Stub {
         robot = new SimulatorPort(simulator.port, (kind, json) -> {
             ITaskListener target = listener;
             if (target != null && !dead) {
-                push(target, UID, kind, kind.equals("event") ? onEvent.apply(json) : json);
+                try {
+                    push(target, UID, kind, kind.equals("event") ? onEvent.apply(json) : json);
+                } catch (AssertionError e) {
+                    // A push that is under way when its process dies is lost.
+                    if (!(dead && e.getCause() instanceof DeadObjectException)) {
+                        throw e;
+                    }
+                }
             }
         });
     }
