@@ -15,6 +15,8 @@ from statistics import median, quantiles
 
 from floor import Floor
 from rig import BINARY, Rig, chain, event
+from testbed import plans
+from testbed.system import build_preload, json_request
 
 type Row = tuple[str, str, str]
 ROUNDS = 10
@@ -132,12 +134,7 @@ def footprint(folder: Path) -> Iterator[Row]:
 
 
 def watched(folder: Path, delay_ms: int) -> dict[str, str]:
-    library = folder / "syncs.so"
-    source = Path(__file__).with_name("syncs.c")
-    subprocess.run(
-        ["cc", "-std=gnu23", "-Wall", "-Werror", "-shared", "-fPIC", "-o", library, source],
-        check=True,
-    )
+    library = build_preload(Path(__file__).with_name("syncs.c"), folder)
     log = {"SYNC_LOG": str(folder / "syncs"), "SYNC_DELAY_US": str(delay_ms * 1000)}
     return {"LD_PRELOAD": str(library), **log}
 
@@ -189,7 +186,7 @@ def cancel(folder: Path, sync_ms: int) -> Iterator[Row]:
                 burst[0] = event("PROGRESS", task)
                 # With slow syncs, the commit of STARTED is now in flight.
                 time.sleep(0.01)
-                command = cloud.encode({"type": "cancel_workflow", "cloud_workflow_id": workflow})
+                command = cloud.encode(plans.cancel(workflow))
                 gap, call = device.time(cloud.socket, command, "cancelTask")
                 gaps.append(gap)
                 device.reply(call, {}, event("CANCELLED", task))
@@ -267,8 +264,7 @@ def commands(folder: Path) -> Iterator[Row]:
 
 def console() -> Iterator[Row]:
     def fetched(url: str, body: object = None) -> str:
-        data = json.dumps(body).encode() if body else None
-        request = urllib.request.Request(url, data, {"content-type": "application/json"})
+        request = json_request(url, body)
         times = []
         for _ in range(21):
             start = time.perf_counter()

@@ -8,12 +8,13 @@ import asyncio
 import json
 import os
 import resource
-import socket
 import subprocess
 import sys
 import time
 import urllib.request
 from pathlib import Path
+
+from testbed.system import free_port, proc_counter
 
 STEPS = 160
 STEP_S = 0.1
@@ -45,11 +46,6 @@ def run_dbos(folder: Path) -> int:
     return 0
 
 
-def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
-
-
 def post_when_up(url: str, body: dict[str, str] | None) -> None:
     data = json.dumps(body).encode() if body else None
     headers = {"content-type": "application/json"} if body else {}
@@ -68,7 +64,7 @@ def run_restate(folder: Path) -> int:
     import restate
 
     service = restate.Service("bench")
-    admin, ingress, handlers = free_address(), free_address(), free_address()
+    admin, ingress, handlers = (f"127.0.0.1:{free_port()}" for _ in range(3))
 
     async def mark() -> None:
         starts.append(time.perf_counter())
@@ -104,8 +100,7 @@ def run_restate(folder: Path) -> int:
     with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet) as server:
         try:
             asyncio.run(serve())
-            status = Path(f"/proc/{server.pid}/status").read_text()
-            return int(status.split("VmHWM:")[1].split()[0])
+            return proc_counter(server.pid, "status", "VmHWM")
         finally:
             server.terminate()
 

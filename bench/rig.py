@@ -7,38 +7,40 @@ import socket
 import subprocess
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from websockets.frames import Frame, Opcode
 from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
-type Json = dict[str, Any]
-BINARY = os.environ.get("A1_BRIDGE", "target/release/a1-bridge")
+from testbed import Json
+from testbed.bridge import binary, write_settings
+from testbed.device import lines, listen, new_task, ok, survey, task_event
+from testbed.plans import acknowledgement, in_sequence, move
+from testbed.system import proc_counter
+
+BINARY = binary("release")
 PATIENCE_S = 60
 CONTEXT = {"map": {"rooms": [{"id": "2", "name": "거실"}]}, "cleaning": {"running": False}}
+ANSWERS = survey(CONTEXT)
+ARRIVED = {"outcome": "arrived", "physicalCompletionObserved": True}
 
 
-def chain(workflow: str, steps: int, token: str = "<sk_100>(position=거실)<sk_end>") -> Json:
-    """A workflow whose every step waits for the one before."""
-    requests = [
-        {"cloud_step_id": f"s{n}", "token_text": token, "depends_on": [f"s{n - 1}"] if n else []}
-        for n in range(steps)
-    ]
+def chain(workflow: str, steps: int) -> Json:
+    """Moves one after another, without the fields that a cloud may leave out."""
+    requests = in_sequence({f"s{number}": move("거실") for number in range(steps)})
     return {"cloud_workflow_id": workflow, "device_task_requests": requests}
 
 
 def event(name: str, task: Json) -> bytes:
-    ids = {key: task[key] for key in ("request_id", "cloud_workflow_id", "cloud_step_id")}
-    result = {"outcome": "arrived", "physicalCompletionObserved": True}
-    body = {"eventName": name, "task_id": task["request_id"], "result": result, **ids}
-    return json.dumps({"event": body}).encode() + b"\n"
+    return lines(task_event(task, name, result=ARRIVED))
 
 
 class Cloud:
+    """Reads only when asked, and can frame a message before the clock starts."""
+
     def __init__(self, listener: socket.socket) -> None:
         self.socket = listener.accept()[0]
         self.socket.settimeout(PATIENCE_S)
@@ -68,7 +70,7 @@ class Cloud:
                 fingerprints.append(message["event_fingerprint"])
             if is_wanted(message):
                 for at in range(0, len(fingerprints) if ack else 0, 1000):
-                    self.send({"type": "ack", "event_fingerprints": fingerprints[at : at + 1000]})
+                    self.send(acknowledgement(fingerprints[at : at + 1000]))
                 return message
 
     def until_event(self, name: str) -> Json:
@@ -88,31 +90,32 @@ class Cloud:
 
 
 class Device:
+    """Reads only when asked, and notes the time of each call before it parses it."""
+
     def __init__(self, listener: socket.socket) -> None:
         self.socket = listener.accept()[0]
         self.socket.settimeout(PATIENCE_S)
-        self.lines = self.socket.makefile("rb")
+        self.calls = self.socket.makefile("rb")
         self.read_at = 0.0
-        self.socket.sendall(json.dumps({"context": CONTEXT}).encode() + b"\n")
+        self.socket.sendall(lines({"context": CONTEXT}))
 
     def until(self, name: str) -> Json:
         """Reads up to a call, and answers the bridge's questions on the way."""
         while True:
-            line = self.lines.readline()
+            line = self.calls.readline()
             self.read_at = time.perf_counter()
             call: Json = json.loads(line)
-            answers: Json = {"getPlanningContext": CONTEXT, "listTasks": {"tasks": []}}
             if call["call"] not in ("submitTask", "cancelTask"):
-                self.reply(call, answers.get(call["call"], {}))
+                self.reply(call, ANSWERS.get(call["call"], {}))
             if call["call"] == name:
                 return call
 
-    def reply(self, call: Json, ok: Json, then: bytes = b"") -> None:
-        self.socket.sendall(json.dumps({"id": call["id"], "ok": ok}).encode() + b"\n" + then)
+    def reply(self, call: Json, result: Json, then: bytes = b"") -> None:
+        self.socket.sendall(lines(ok(call, result)) + then)
 
     def start(self, call: Json) -> Json:
-        task: Json = call["args"]
-        self.reply(call, {"task_id": task["request_id"]}, event("STARTED", task))
+        task = new_task(call, call["args"]["request_id"])
+        self.reply(call, {"task_id": task["task_id"]}, event("STARTED", task))
         return task
 
     def time(self, sender: socket.socket, data: bytes, name: str) -> tuple[float, Json]:
@@ -124,28 +127,19 @@ class Device:
 
 
 class Rig:
-    def __init__(
-        self, folder: Path, environment: dict[str, str] | None = None, launcher: Sequence[str] = ()
-    ) -> None:
-        (folder / "device.sock").unlink(missing_ok=True)
-        with socket.create_server(("127.0.0.1", 0)) as cloud, socket.socket(socket.AF_UNIX) as dev:
-            dev.bind(str(folder / "device.sock"))
-            dev.listen()
+    def __init__(self, folder: Path, environment: dict[str, str] | None = None) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as cloud, listen(folder) as device:
             cloud.settimeout(PATIENCE_S)
-            dev.settimeout(PATIENCE_S)
-            (folder / "bridge.toml").write_text(
-                'device_id = "bench"\nstate_dir = "state"\n'
-                f'[cloud]\nurl = "ws://127.0.0.1:{cloud.getsockname()[1]}/"\n'
-                f'[device]\nendpoint = "unix:{folder}/device.sock"\n'
-            )
+            device.settimeout(PATIENCE_S)
+            config = write_settings(folder, f"ws://127.0.0.1:{cloud.getsockname()[1]}/")
             started_at = time.perf_counter()
             self.process = subprocess.Popen(
-                [*launcher, BINARY, "run", "--turns", "--config", folder / "bridge.toml"],
+                [BINARY, "run", "--turns", "--config", config],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 env={"RUST_LOG": "error", "PATH": os.environ["PATH"], **(environment or {})},
             )
-            self.device = Device(dev)
+            self.device = Device(device)
             self.device.until("listTasks")
             self.cloud = Cloud(cloud)
         self.cloud.shake_hands()
@@ -215,10 +209,5 @@ class Rig:
         self.cloud.until_event("WORKFLOW_COMPLETED")
         return took
 
-    def counter(self, file: str, name: str) -> int:
-        """One figure of the bridge's from /proc; a thread's is summed over all threads."""
-        total = 0
-        for path in Path(f"/proc/{self.process.pid}").glob(file):
-            fields = dict(line.split(":", 1) for line in path.read_text().splitlines())
-            total += int(fields[name].split()[0])
-        return total
+    def counter(self, files: str, name: str) -> int:
+        return proc_counter(self.process.pid, files, name)

@@ -3,21 +3,26 @@
 import os
 import socket
 import subprocess
-import time
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-BINARY = os.environ.get("A1_BRIDGE", str(ROOT / "target/debug/a1-bridge"))
+# Not left to pytest, since model.py also runs as a program.
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+
+from testbed import waiting
+from testbed.bridge import ROOT, binary
+from testbed.plans import capability
+from testbed.system import free_port
+
+__all__ = ["BINARY", "ROOT", "fleet", "free_port", "listens", "move", "running", "until"]
+
+BINARY = binary("debug")
 
 
 def until(probe, what, patience_s=90):
-    deadline = time.monotonic() + patience_s
-    while not (found := probe()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {patience_s} s for {what}")
-        time.sleep(0.05)
-    return found
+    # Most probes read a database, so they come less often.
+    return waiting.until(probe, what, patience_s, pause_s=0.05)
 
 
 @contextmanager
@@ -35,16 +40,10 @@ def fleet(url, count, *options):
     return running(command, stdout=subprocess.DEVNULL, env={**os.environ, "RUST_LOG": "error"})
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def move(step_id, room, *after):
-    params = {"position": room}
-    return {"cloud_step_id": step_id, "capability": "move", "params": params, "depends_on": after}
+    return {"cloud_step_id": step_id, **capability("move", position=room), "depends_on": after}

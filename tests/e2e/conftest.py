@@ -1,9 +1,9 @@
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from rig import new_rig
+from testbed.system import build_preload
 
 
 @pytest.fixture
@@ -19,8 +19,5 @@ def cloud(rig):
 
 @pytest.fixture(scope="session")
 def faults(tmp_path_factory):
-    library = tmp_path_factory.mktemp("faults") / "faults.so"
     source = Path(__file__).parent / "rig/faults.c"
-    flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
-    subprocess.run(["cc", *flags, "-o", library, source], check=True)
-    return library
+    return build_preload(source, tmp_path_factory.mktemp("faults"))

@@ -7,8 +7,9 @@ import time
 from collections import Counter
 
 from rig import new_rig
-from rig.plans import cancel, capability, move, plan
-from rig.waiting import Json, until
+from testbed import Json
+from testbed.plans import cancel, capability, move, plan
+from testbed.waiting import until
 
 WORKFLOWS = 64
 STEPS = 256

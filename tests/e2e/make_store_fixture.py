@@ -9,7 +9,7 @@ import tarfile
 from pathlib import Path
 
 from rig import new_rig
-from rig.plans import cancel, capability, clean, move, plan
+from testbed.plans import cancel, capability, clean, move, plan
 
 SPEAK = capability("speak", text="안녕하세요")
 FINISHED = [plan("checkpointed", SPEAK), plan("journalled", SPEAK)]

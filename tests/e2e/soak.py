@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 from rig import Rig, new_rig
 from rig.cloud import Cloud
-from rig.plans import capability, move, plan
-from rig.waiting import Json, matching, until
+from testbed import Json
+from testbed.plans import capability, move, plan
+from testbed.waiting import matching, until
 
 LAST_EVENTS = {"WORKFLOW_COMPLETED", "WORKFLOW_FAILED", "WORKFLOW_CANCELLED"}
 ROOMS = ["주방", "거실", "작은방", "안방"]

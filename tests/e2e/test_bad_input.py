@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from rig.plans import move, plan
-from rig.waiting import until
+from testbed.plans import move, plan
+from testbed.waiting import until
 
 MEMORY_CAP_KIB = 8 * 1024
 

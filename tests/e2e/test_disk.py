@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from make_store_fixture import FINISHED, LIVE
-from rig.plans import cancel, capability, move, plan
-from rig.waiting import matching, until
+from testbed.plans import cancel, capability, move, plan
+from testbed.waiting import matching, until
 
 SPEAK = capability("speak", text="안녕하세요")
 

@@ -8,9 +8,9 @@ import pytest
 from cryptography.x509 import Version, load_pem_x509_certificate
 
 from rig.certificates import Authority
-from rig.plans import capability, move, plan
-from rig.waiting import matching, until
 from soak import decision
+from testbed.plans import capability, move, plan
+from testbed.waiting import matching, until
 
 THROTTLED = {"message": "Too Many Requests", "connectionId": "c", "requestId": "r"}
 

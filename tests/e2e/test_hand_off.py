@@ -2,8 +2,8 @@
 
 import pytest
 
-from rig.plans import cancel, move, plan
-from rig.waiting import until
+from testbed.plans import cancel, move, plan
+from testbed.waiting import until
 
 
 @pytest.fixture

@@ -2,14 +2,13 @@
 
 import time
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
 from rig.cloud import FRAME_BYTES
-from rig.plans import cancel, capability, move, plan
-from rig.waiting import matching, until
 from soak import backlog
+from testbed.plans import cancel, capability, move, plan
+from testbed.waiting import matching, until
 
 # Over half a megabyte of events, which is more than both sockets' buffers hold.
 MANY_EVENTS = ["PAUSED", "RESUMED"] * 1000
@@ -153,14 +152,10 @@ def test_an_idle_bridge_neither_wakes_nor_writes(rig, cloud):
     cloud.command(plan("wf", capability("speak", text="안녕하세요")))
     cloud.expect(eventName="WORKFLOW_COMPLETED")
 
-    def switches():
-        threads = Path(f"/proc/{bridge.process.child.pid}/task").glob("*/status")
-        return [line for it in threads for line in it.read_text().splitlines() if "ctxt" in line]
-
     def is_still():
-        before = switches()
+        before = bridge.context_switches()
         time.sleep(3)
-        return before and before == switches()
+        return before == bridge.context_switches()
 
     until(is_still, "three seconds without a context switch")
 

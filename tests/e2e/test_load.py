@@ -4,8 +4,8 @@ import time
 
 from load import parallel_reads
 from rig.agent import CONTEXT
-from rig.plans import cancel, capability, move, plan
-from rig.waiting import until
+from testbed.plans import cancel, capability, move, plan
+from testbed.waiting import until
 
 
 def test_a_cancel_overtakes_hundreds_of_reads(rig, cloud):

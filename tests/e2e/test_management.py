@@ -7,8 +7,8 @@ import pytest
 
 from rig import new_rig
 from rig.cloud import TOKEN
-from rig.plans import capability, move, plan
-from rig.waiting import matching, until
+from testbed.plans import capability, move, plan
+from testbed.waiting import matching, until
 
 NEW = "secret-new-51b2"
 CONFIGURE = {

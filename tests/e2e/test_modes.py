@@ -2,7 +2,7 @@
 
 import time
 
-from rig.plans import capability, move, plan
+from testbed.plans import capability, move, plan
 
 
 def test_a_bridge_in_shadow_leaves_another_bridges_task_alone(rig, cloud):

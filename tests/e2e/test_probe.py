@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rig.processes import BINARY
-from rig.waiting import PATIENCE_S
+from testbed.waiting import PATIENCE_S
 
 SOURCES = str(Path(__file__).parents[2] / "examples/catalogs/sources.toml")
 SAFETY = [

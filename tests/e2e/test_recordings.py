@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 from rig.cloud import TOKEN
-from rig.plans import cancel, capability, move, plan
 from rig.processes import BINARY
-from rig.waiting import until
+from testbed.plans import cancel, capability, move, plan
+from testbed.waiting import until
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 SAID = "비밀번호는 일이삼사"

@@ -2,10 +2,10 @@
 
 import subprocess
 
-from rig.plans import move, plan
 from rig.processes import BINARY
-from rig.waiting import matching, until
 from soak import kills
+from testbed.plans import move, plan
+from testbed.waiting import matching, until
 
 
 def test_a_workflow_goes_on_after_a_kill(rig, cloud):

@@ -6,7 +6,7 @@ import pytest
 from cryptography.x509 import DNSName
 
 from rig.certificates import Authority
-from rig.plans import move, plan
+from testbed.plans import move, plan
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from rig.plans import cancel, clean, move, plan
 from rig.processes import BINARY
+from testbed.plans import cancel, clean, move, plan
 
 
 def test_a_cloud_only_turn_leaves_the_robot_alone(rig, cloud):

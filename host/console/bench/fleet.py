@@ -3,6 +3,7 @@
 import argparse
 import json
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -10,6 +11,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+
+sys.path.append(str(Path(__file__).parents[3] / "tests"))
+
+from testbed.system import json_request, proc_counter
+from testbed.waiting import until
 
 type Robot = dict[str, Any]
 
@@ -24,20 +30,16 @@ SETTLE_S = 6
 
 
 def call(address: str, path: str, body: object = None) -> Any:
-    data = None if body is None else json.dumps(body).encode()
-    headers = {"Content-Type": "application/json"}
-    request = urllib.request.Request(f"http://{address}/api/{path}", data, headers)
-    with urllib.request.urlopen(request) as response:
+    with urllib.request.urlopen(json_request(f"http://{address}/api/{path}", body)) as response:
         return json.load(response)
 
 
 def wait_for_all(address: str, count: int, is_done: Callable[[Robot], object]) -> list[Robot]:
-    deadline = time.monotonic() + PATIENCE_S
-    while len(done := list(filter(is_done, call(address, "state")["robots"]))) < count:
-        if time.monotonic() > deadline:
-            raise SystemExit(f"only {len(done)} of {count} robots after {PATIENCE_S} s")
-        time.sleep(0.25)
-    return done
+    def all_done() -> list[Robot] | None:
+        done = list(filter(is_done, call(address, "state")["robots"]))
+        return done if len(done) >= count else None
+
+    return until(all_done, f"all {count} robots", PATIENCE_S, pause_s=0.25)
 
 
 def report_connections(what: str, address: str, count: int, since: float) -> list[Robot]:
@@ -86,9 +88,8 @@ def measure(binary: str, count: int, stack: ExitStack) -> None:
         time.sleep(outage)
         cloud, _ = start_cloud(address)
         report_connections(f"after {outage} s without a cloud", address, count, time.time())
-    for line in Path(f"/proc/{fleet.pid}/status").read_text().splitlines():
-        if line.startswith(("VmHWM", "Threads")):
-            print("fleet", *line.split())
+    peak_kib, threads = (proc_counter(fleet.pid, "status", name) for name in ("VmHWM", "Threads"))
+    print(f"fleet: peak RSS {peak_kib} KiB, {threads} threads")
 
 
 if __name__ == "__main__":

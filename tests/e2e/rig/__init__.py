@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from testbed.bridge import Setting
+
 from .agent import Agent
 from .cloud import Cloud
-from .processes import Bridge, Setting, Simulator
+from .processes import Bridge, Simulator
 
 
 class Rig:
@@ -28,7 +30,7 @@ class Rig:
         return self._stack.enter_context(closing(Agent(self.home)))
 
     def bridge(self, cloud: Cloud, **settings: Setting) -> Bridge:
-        """A bridge that is not started yet. The setting `cloud.acks` is spelled `cloud_acks`."""
+        """A bridge that is not started yet. See `write_settings` for the settings' names."""
         return self._stack.enter_context(closing(Bridge(self.home, cloud.url, settings)))
 
     def connected(self, cloud: Cloud, **settings: Setting) -> Bridge:

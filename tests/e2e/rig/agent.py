@@ -7,10 +7,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .processes import SOCKET
-from .waiting import Json, until
+from testbed import Json
+from testbed.device import lines, listen, new_task, ok, survey, task_event
+from testbed.waiting import until
 
-IDS = ("request_id", "cloud_workflow_id", "cloud_step_id", "taskMethod")
 CONTEXT = {
     "battery": {"percent": 80, "low": False, "charging": False},
     "map": {"rooms": [{"id": "2", "name": "거실"}, {"id": "6", "name": "안방"}]},
@@ -32,21 +32,19 @@ class Agent:
         self.context: Json = CONTEXT
         self._states: dict[str, str] = {}
         self._writing = threading.Lock()
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(str(home / SOCKET))
-        self._listener.listen()
+        self._listener = listen(home)
         threading.Thread(target=self._serve, daemon=True).start()
 
     def write(self, data: bytes) -> None:
         with self._writing:
             self._peer.sendall(data)
 
-    def send(self, *lines: Json) -> None:
-        self.write("".join(f"{json.dumps(line)}\n" for line in lines).encode())
+    def send(self, *messages: Json) -> None:
+        self.write(lines(*messages))
 
     def report(self, task: Json, *names: str) -> None:
         self._states[task["task_id"]] = names[-1]
-        self.send(*({"event": {**task, "eventName": name}} for name in names))
+        self.send(*(task_event(task, name) for name in names))
 
     def last_report(self, task: Json) -> str:
         return self._states[task["task_id"]]
@@ -62,44 +60,39 @@ class Agent:
         with suppress(OSError):
             while True:
                 self._peer, _ = self._listener.accept()
-                with self._peer, self._peer.makefile("rb") as lines, suppress(OSError):
+                with self._peer, self._peer.makefile("rb") as calls, suppress(OSError):
                     self.send({"context": self.context})
-                    for line in lines:
+                    for line in calls:
                         self._answer(json.loads(line))
 
     def _answer(self, call: Json) -> None:
-        def reply(ok: Json, *more: Json) -> None:
-            self.send({"id": call["id"], "ok": ok}, *more)
-
         if call["call"] == "cancelTask":
             self.cancelled_at.append(time.perf_counter())
         time.sleep(self.call_s)
         named = [task for task in self.moves if task["task_id"] == call["args"].get("task_id")]
+        answers = survey(self.context, map(self._described, self.moves))
         match call["call"]:
             case "submitTask":
-                self.submissions += 1
-                task = {"task_id": f"t{self.submissions}", **{id: call["args"][id] for id in IDS}}
-                if task["taskMethod"] == "setMoveTo":
-                    reply(task)
-                    self.report(task, "STARTED")
-                    self.moves.append(task)
-                else:
-                    reply(
-                        task, {"event": {**task, "eventName": "COMPLETED", "result": self.result}}
-                    )
+                self._submit(call)
             case "cancelTask" if named:
-                reply({})
+                self.send(ok(call, {}))
                 self.report(named[0], "CANCELLED")
             case "getTaskStatus" if named:
-                reply(self._described(named[0]))
-            case "listTasks":
-                reply({"tasks": [self._described(task) for task in self.moves]})
-            case "getQueueStatus":
-                reply({"queues": {}})
-            case "getPlanningContext":
-                reply(self.context)
+                self.send(ok(call, self._described(named[0])))
+            case name if name in answers:
+                self.send(ok(call, answers[name]))
             case _:
                 self.send({"id": call["id"], "error": {"reason_code": "UNSUPPORTED"}})
+
+    def _submit(self, call: Json) -> None:
+        self.submissions += 1
+        task = new_task(call, f"t{self.submissions}") | {"taskMethod": call["args"]["taskMethod"]}
+        if task["taskMethod"] == "setMoveTo":
+            self.send(ok(call, task))
+            self.report(task, "STARTED")
+            self.moves.append(task)
+        else:
+            self.send(ok(call, task), task_event(task, "COMPLETED", result=self.result))
 
     def _described(self, task: Json) -> Json:
         last = self.last_report(task)

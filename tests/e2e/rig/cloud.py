@@ -18,7 +18,9 @@ from websockets.frames import Frame
 from websockets.http11 import Request, Response
 from websockets.protocol import Event
 
-from .waiting import Json, matching, until
+from testbed import Json
+from testbed.plans import acknowledgement
+from testbed.waiting import matching, until
 
 TOKEN = "secret-7f3a9c1e"
 # API Gateway's limits.
@@ -166,6 +168,6 @@ class Cloud:
                 if message["type"] == "receipt":
                     self.receipts[message.get("request_id")] = message
                 if self.acknowledges and "event_fingerprint" in message:
-                    ack = {"type": "ack", "event_fingerprints": [message["event_fingerprint"]]}
+                    ack = acknowledgement([message["event_fingerprint"]])
                     with suppress(ConnectionClosed):
                         await connection.send(json.dumps(ack))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import resource
 import subprocess
 import sys
@@ -11,13 +10,15 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from testbed import Json
+from testbed.bridge import Setting, binary, write_settings
+from testbed.device import SOCKET
+from testbed.system import proc_counter
+from testbed.waiting import PATIENCE_S, matching, until
+
 from .cloud import TOKEN
-from .waiting import PATIENCE_S, Json, matching, until
 
-Setting = str | int | bool
-
-BINARY = os.environ.get("A1_BRIDGE", str(Path(__file__).parents[3] / "target/debug/a1-bridge"))
-SOCKET = "robot.sock"
+BINARY = binary("debug")
 
 
 class Process:
@@ -88,20 +89,11 @@ class Bridge:
     process: Process
 
     def __init__(self, home: Path, url: str, settings: Mapping[str, Setting]) -> None:
-        self.config = home / "bridge.toml"
+        self.config = write_settings(home, url, **{"cloud_token_file": "token", **settings})
         self.token_file = home / "token"
         self.state_dir = home / "state"
         self.log: list[str] = []
         self.token_file.write_text(f"{TOKEN}\n")
-        tables = {
-            "cloud_url": url,
-            "cloud_token_file": "token",
-            "device_endpoint": f"unix:{SOCKET}",
-        }
-        lines = ['device_id = "a1-0001"', 'state_dir = "state"']
-        for key, value in {**tables, **settings}.items():
-            lines.append(f"{key.replace('_', '.', 1)} = {json.dumps(value)}")
-        self.config.write_text("\n".join(lines))
 
     def start(self, **environment: str) -> Bridge:
         # Without this, root writes to read-only files.
@@ -130,15 +122,19 @@ class Bridge:
         resource.prlimit(self.process.child.pid, resource.RLIMIT_FSIZE, limits)
 
     def memory_kib(self, field: str = "VmRSS") -> int:
-        status = Path(f"/proc/{self.process.child.pid}/status").read_text()
-        return int(re.findall(rf"{field}:\s+(\d+)", status)[0])
+        return proc_counter(self.process.child.pid, "status", field)
 
     def written_bytes(self) -> int:
         """What the store's thread has passed to write calls."""
-        for task in Path(f"/proc/{self.process.child.pid}/task").iterdir():
+        pid = self.process.child.pid
+        for task in Path(f"/proc/{pid}/task").iterdir():
             if (task / "comm").read_text().strip() == "a1-store":
-                return int((task / "io").read_text().split("wchar:")[1].split()[0])
+                return proc_counter(pid, f"task/{task.name}/io", "wchar")
         raise LookupError("the store has no thread")
+
+    def context_switches(self) -> int:
+        kinds = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
+        return sum(proc_counter(self.process.child.pid, "task/*/status", kind) for kind in kinds)
 
     def disk_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.state_dir.rglob("*") if path.is_file())

@@ -2,21 +2,22 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
 
-type Json = dict[str, Any]
+from . import Json
 
 # Generous, since it is only ever used up by a failure.
 PATIENCE_S = 30.0
 
 
-def until[T](probe: Callable[[], T | None], what: str, patience_s: float = PATIENCE_S) -> T:
+def until[T](
+    probe: Callable[[], T | None], what: str, patience_s: float = PATIENCE_S, pause_s: float = 0.003
+) -> T:
     """The first true answer of `probe`."""
     deadline = time.monotonic() + patience_s
     while not (found := probe()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {patience_s:.0f} s for {what}")
-        time.sleep(0.003)
+        time.sleep(pause_s)
     return found
 
 
