@@ -32,7 +32,9 @@ use self::persist::{Records, Saved};
 use self::updates::{Audience, Listener};
 use self::uplink::{Origin, Uplink, Via};
 use crate::catalog::Catalog;
-use crate::contract::{CloudMessage, Decoded, Mode, ReasonCode, Rejection, decode_noting, limits};
+use crate::contract::{
+    CloudMessage, Decoded, Mode, Query, ReasonCode, Rejection, decode_noting, limits,
+};
 use crate::store::{Batch, Storage, StoreError};
 use crate::time::{BootMs, WallMs};
 
@@ -276,27 +278,27 @@ impl CloudIntentWorkflowRunner {
             Err(Decoded::Message(CloudMessage::GetStatus(query)))
                 if let Some(id) = query.cloud_workflow_id.clone() =>
             {
-                let live = workflows.find(&id);
-                match live.map_or_else(|| records.recall(&id, env, storage), |_| Ok(None)) {
-                    Ok(finished) => {
-                        let workflow = live.or(finished.as_ref().map(|it| &it.workflow));
-                        uplink.tell_of(query, workflow, workflows, env);
-                    }
-                    Err(error) => {
-                        let origin = Origin {
-                            request_id: query.request_id,
-                            workflow_id: Some(id),
-                            ..Origin::default()
-                        };
-                        uplink.reject(
-                            origin,
-                            &Rejection::new(ReasonCode::STORAGE_UNAVAILABLE, error),
-                            env,
-                        );
-                    }
-                }
+                self.tell_of_workflow(id, query, storage);
             }
             Err(Decoded::Message(query)) => uplink.answers.ask(query, env),
+        }
+    }
+
+    /// Answers `get_status` for one workflow, which may have finished long ago.
+    fn tell_of_workflow(&mut self, id: String, query: Query, storage: &dyn Storage) {
+        let Self { env, workflows, uplink, records, .. } = self;
+        if let Some(live) = workflows.find(&id) {
+            return uplink.tell_of(query, Some(live), workflows, env);
+        }
+        match records.recall(&id, env, storage) {
+            Ok(finished) => {
+                uplink.tell_of(query, finished.as_ref().map(|it| &it.workflow), workflows, env);
+            }
+            Err(error) => {
+                let (request_id, workflow_id) = (query.request_id, Some(id));
+                let origin = Origin { request_id, workflow_id, ..Origin::default() };
+                uplink.reject(origin, &Rejection::new(ReasonCode::STORAGE_UNAVAILABLE, error), env);
+            }
         }
     }
 

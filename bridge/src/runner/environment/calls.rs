@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::contract::{CallArgs, TaskIds};
-use crate::runner::model::CallId;
+use crate::runner::model::{CallId, RequestId};
 use crate::runner::{Call, Output};
 use crate::time::BootMs;
 
@@ -132,9 +132,14 @@ impl Calls {
         self.awaited.is_empty() && self.unsent.is_empty()
     }
 
-    /// The submission may yet take effect.
-    pub fn is_unanswered(&self, id: CallId) -> bool {
-        self.awaited.contains_key(&id) || self.late.contains_key(&id)
+    /// The submissions of this request that may yet take effect. One that was sent again has two.
+    pub fn unanswered_tries(&self, request_id: &RequestId) -> impl Iterator<Item = CallId> {
+        let is_try = move |call: &Sent| match &call.purpose {
+            Purpose::Submit(ids) => ids.request_id.as_ref() == Some(&request_id.0),
+            _ => false,
+        };
+        let calls = self.awaited.iter().chain(&self.late);
+        calls.filter(move |(_, call)| is_try(call)).map(|(id, _)| *id)
     }
 
     pub fn take_answered(&mut self, id: CallId) -> Option<Purpose> {

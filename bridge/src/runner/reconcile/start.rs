@@ -1,7 +1,7 @@
 //! Takes a step from waiting to submitted, as far as `rules::start` lets it go.
 
 use super::helper::{self, HelperProgress};
-use super::{follow, head_start, submit};
+use super::{follow, head_start, stop, submit};
 use crate::admission::{Op, Work};
 use crate::contract::Evidence;
 use crate::events::Projection;
@@ -247,6 +247,7 @@ fn hand_to_device(all: &mut Workflows, at: usize, id: StepId, ops: Vec<Op>, env:
             |activity| halt.covers(activity),
             ExpectedStop::ByStep,
         );
+        stop::cancel_tasks_behind_plans_stop(workflow, env);
         // An immediate stop did this as it was admitted, and must spare what came after it.
         if !spec.is_immediate_stop() {
             let own = workflow.head().key.clone();

@@ -6,8 +6,8 @@ use super::helper::{self, HelperProgress};
 use crate::contract::{CallArgs, Fields, StepState, TaskIds};
 use crate::runner::environment::{Environment, Priority, Purpose};
 use crate::runner::model::{
-    Attention, ContactState, Remains, Role, RunStatus, Step, StepEvent, StepId, StepPhase,
-    Suspension, TaskSlot, Timer, Wait, Workflow,
+    AfterStop, Attention, ContactState, Helper, Reason, Remains, Role, RunStatus, Step, StepEvent,
+    StepId, StepPhase, Suspension, TaskSlot, Timer, Wait, Workflow,
 };
 use crate::runner::rules::stop::{self, StopMethods, Verdict};
 use crate::runner::transitions;
@@ -17,6 +17,14 @@ pub fn cancel_queued_tasks(workflow: &mut Workflow, env: &mut Environment) {
     for id in workflow.select(|step| step.stop().is_some() && !step.history.has_started) {
         cancel_task(workflow, id, env);
     }
+}
+
+pub fn cancel_tasks_behind_plans_stop(workflow: &mut Workflow, env: &mut Environment) {
+    for id in workflow.select(|step| stop::is_queued_behind_plans_stop(step, env)) {
+        let then = AfterStop::Cancel(Reason::StoppedByPlan);
+        transitions::step::request_stop(workflow, id, then, env.clock.now);
+    }
+    cancel_queued_tasks(workflow, env);
 }
 
 pub fn drive(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
@@ -49,7 +57,11 @@ fn withdraw_unsent(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
         workflow.edit(id).suspension = Suspension::None;
     }
     let step = &workflow[id];
-    let Some(call) = step.run().and_then(|run| run.task.contact.submit_call) else { return };
+    let Some(task) = step.run().map(|run| &run.task) else { return };
+    let Some(call) = task.contact.submit_call else { return };
+    for sent in env.device.calls.unanswered_tries(&task.request_id).collect::<Vec<_>>() {
+        env.device.calls.withdraw(sent);
+    }
     let never_left = env.device.calls.withdraw(call) && step.history.resends == 0;
     if never_left && let Some(stop) = workflow.edit(id).phase.stop_mut() {
         stop.run = None;
@@ -136,15 +148,21 @@ fn run_stop_methods(workflow: &mut Workflow, id: StepId, env: &mut Environment) 
     let Some(stop) = step.stop() else { return StopMethods::Completed };
     let activities = stop::activities_to_end(step, stop, env);
     let due_at = stop::stop_method_at(step, stop, env);
+    let retry_at = |method: &Helper| stop::retry_at(method, stop, env);
     let mut helpers = stop.helpers.clone();
-    helpers.retain(|method| !stop::came_too_early(method, step, env));
+    helpers.retain(|method| {
+        !stop::came_too_early(method, step, env)
+            && retry_at(method).is_none_or(|at| env.clock.now < at)
+    });
+    let next_at = helpers.iter().filter_map(retry_at).chain(due_at);
+    let next_at = next_at.filter(|at| env.clock.now < *at).min();
     if helpers.len() < stop.helpers.len()
         && let Some(stop) = workflow.edit(id).phase.stop_mut()
     {
         stop.helpers = helpers;
     }
-    if let Some(due_at) = due_at.filter(|due_at| env.clock.now < *due_at) {
-        workflow.set_timer(Timer::StopMethod, due_at);
+    if let Some(next_at) = next_at {
+        workflow.set_timer(Timer::StopMethod, next_at);
     }
     let mut worst = StopMethods::Completed;
     for activity in activities {

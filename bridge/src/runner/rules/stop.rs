@@ -14,9 +14,9 @@ use crate::catalog::{Capability, Catalog, Effect, Outlives};
 use crate::contract::StepState;
 use crate::runner::environment::{Environment, UnclaimedTask};
 use crate::runner::model::{
-    AfterStop, Claim, ContactState, Ending, Halt, Helper, HelperPhase, Outcome, Reason, Run,
-    RunStatus, Step, StepId, StepOutcome, Stop, Suspension, Task, Workflow, WorkflowPhase,
-    activities, imminent_steps, left_running,
+    AfterStop, Claim, ContactState, Ending, ExpectedStop, Halt, Helper, HelperPhase, Outcome,
+    Reason, Run, RunStatus, Step, StepId, StepOutcome, StepPhase, Stop, Suspension, Task, Workflow,
+    WorkflowPhase, activities, imminent_steps, left_running,
 };
 use crate::time::BootMs;
 
@@ -186,9 +186,9 @@ pub fn is_stoppable(step: &Step) -> bool {
 /// The step's task, if it may be running or its submission may still arrive.
 pub fn task_in_doubt<'a>(step: &'a Step, env: &Environment) -> Option<&'a Run> {
     let run = step.run().filter(|run| run.status != RunStatus::Ended)?;
-    let call = run.task.contact.submit_call;
-    let may_arrive =
-        run.task.task_id.is_none() && call.is_some_and(|call| env.device.calls.is_unanswered(call));
+    let may_arrive = run.task.task_id.is_none()
+        && run.task.contact.submit_call.is_some()
+        && env.device.calls.unanswered_tries(&run.task.request_id).next().is_some();
     (run.is_live() || may_arrive || lookalikes(step, env).next().is_some()).then_some(run)
 }
 
@@ -301,6 +301,30 @@ pub fn came_too_early(stop_method: &Helper, step: &Step, env: &Environment) -> b
         && step.run().is_some_and(|run| run.task.task_id.is_none())
         && stopped.is_some_and(|activity| evidence::is_running(activity, env) == Some(true));
     runs_again || step.live_run().and_then(|run| run.started_at).is_some_and(|at| task.sent_at < at)
+}
+
+/// When a stop method that has failed is sent again. Each wait is twice the one before it.
+pub fn retry_at(stop_method: &Helper, stop: &Stop, env: &Environment) -> Option<BootMs> {
+    let HelperPhase::Failed { task, .. } = &stop_method.phase else { return None };
+    Some(task.sent_at + task.sent_at.since(stop.since).max(env.config.call_timeout_ms))
+}
+
+/// A plan's stop ends only what runs, so a task that waits in a queue would set off just after it.
+pub fn is_queued_behind_plans_stop(step: &Step, env: &Environment) -> bool {
+    let StepPhase::OnDevice(run) = &step.phase else { return false };
+    let has_not_started = run.status == RunStatus::Submitted
+        && run.task.contact.is_known()
+        && env.device.listener.tells_of_starts;
+    run.expected_stop == Some(ExpectedStop::ByStep)
+        && (run.status == RunStatus::Queued || has_not_started)
+}
+
+/// A plan's stop that has completed may have overtaken a task that had not been seen to start.
+pub fn may_have_missed(stop: &Capability, stop_task: &Task, step: &Step) -> bool {
+    let StepPhase::OnDevice(run) = &step.phase else { return false };
+    run.expected_stop == Some(ExpectedStop::ByStep)
+        && step.spec.activities().any(|activity| stop.halts().any(|halted| halted == activity))
+        && run.started_at.is_none_or(|at| stop_task.sent_at < at)
 }
 
 /// How a step's stop methods stand. The worst of them counts.

@@ -9,8 +9,8 @@ use crate::runner::model::{
     AfterStop, CallId, Claim, ContactState, HelperPhase, Poll, Reason, Remains, Role, RunStatus,
     StepEvent, StepHistory, StepId, StepOutcome, TaskSlot, Workflow, Workflows, imminent_steps,
 };
-use crate::runner::rules::authority;
 use crate::runner::rules::evidence::{self, TaskEnd};
+use crate::runner::rules::{authority, stop};
 use crate::runner::transitions::{self, activity};
 use crate::time::BootMs;
 
@@ -412,6 +412,11 @@ fn complete(
     transitions::step::complete(workflow, id, proof, remains, now);
     for capability in spec.capabilities() {
         activity::note_completed(all, capability, &task, &why_stopped, env);
+        let workflow = &mut all.live[place.workflow];
+        for missed in workflow.select(|step| stop::may_have_missed(capability, &task, step)) {
+            let then = AfterStop::Cancel(Reason::StoppedByPlan);
+            transitions::step::request_stop(workflow, missed, then, now);
+        }
     }
     if is_first_start {
         note_first_start(all, place, env);

@@ -30,6 +30,11 @@ impl Oracle {
         self.calls_this_second = (self.now / 1000, calls);
         Settles.forbids(calls > CALLS_A_SECOND, "a storm of calls", call.name())?;
 
+        if let CallArgs::CancelTask { task_id } | CallArgs::CancelWorkflow { task_id } = call
+            && self.may_lack_echo()
+        {
+            self.cancelled_before_any_echo.insert(task_id.clone());
+        }
         let Some(submission) = call.submission() else { return Ok(()) };
         let id = &submission.cloud_step_id;
         let is_helper = id.contains('#');
@@ -84,7 +89,13 @@ impl Oracle {
                 .any(|it| matches!(it.command.ask, Ask::Cancel { compensate: true }));
         let is_cancelled = self.holds(Promise::Cancelled { workflow }) && !is_requested;
         StopStops.forbids(is_cancelled, "submitted after a cancel", id)?;
-        let is_over = self.holds(Promise::Closed { workflow })
+        // A patrol that a stranger halted stays its owner's to resume, after its workflow has failed.
+        let is_resumed_guard = id.ends_with("#resumeSecurityMode")
+            && !self.holds(Promise::Stopped { step: facts.step.number })
+            && self
+                .delivered_for(workflow)
+                .any(|it| matches!(it.command.ask, Ask::Resume) && !it.is_rejected());
+        let is_over = (self.holds(Promise::Closed { workflow }) && !is_resumed_guard)
             || (self.holds(Promise::Ended { step: facts.step.number }) && !id.contains('#'));
         StopStops.forbids(is_over, "submitted after its end was reported", id)
     }

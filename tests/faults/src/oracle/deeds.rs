@@ -18,8 +18,8 @@ impl Oracle {
             Deed::CancelRequested { task } => {
                 let is_foreign = task.owner.request_id.is_none();
                 // A stop ends whatever may be a task that the bridge has lost.
-                // Until it has seen one echo, it cannot know that its own task would have one.
-                if is_foreign && (self.hearing.may_lose_tasks || self.may_lack_echo()) {
+                let was_in_doubt = self.cancelled_before_any_echo.contains(&task.task_id);
+                if is_foreign && (self.hearing.may_lose_tasks || was_in_doubt) {
                     self.tally.count("other apps' tasks cancelled in doubt");
                     return Ok(());
                 }
@@ -62,7 +62,8 @@ impl Oracle {
         Ok(())
     }
 
-    fn may_lack_echo(&self) -> bool {
+    /// Until the bridge has seen one echo, it cannot know that its own task would have one.
+    pub(super) fn may_lack_echo(&self) -> bool {
         let may_have_sent = self.has_crashed || self.steps.values().any(|it| it.sent_at.is_some());
         self.hearing.echoes && !self.has_heard_echo && may_have_sent
     }

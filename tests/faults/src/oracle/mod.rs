@@ -149,6 +149,7 @@ pub struct Oracle {
     /// Since the bridge last started.
     pub has_had_context: bool,
     pub has_heard_echo: bool,
+    cancelled_before_any_echo: BTreeSet<String>,
     moment: u64,
     commands: BTreeMap<usize, CommandFacts>,
     steps: BTreeMap<usize, StepFacts>,
@@ -196,8 +197,15 @@ impl Oracle {
         }
     }
 
-    pub fn is_patrolling(&self) -> bool {
-        self.active.is_some_and(|step| self.steps[&step].step.work == Work::StartSecurity)
+    /// A patrol never ends by itself. Nor does an activity whose pause was lost with a failed commit.
+    pub fn has_endless_activity(&self) -> bool {
+        self.active.map(|step| &self.steps[&step]).is_some_and(|facts| {
+            let mut commands = self.delivered_for(facts.workflow);
+            let may_have_lost_pause = self.has_commit_ever_failed
+                && self.has_crashed
+                && commands.any(|it| matches!(it.command.ask, Ask::Pause));
+            facts.step.work == Work::StartSecurity || may_have_lost_pause
+        })
     }
 
     pub fn issued(&mut self, command: &Command) {

@@ -300,7 +300,7 @@ impl<'a> World<'a> {
 
     fn tidy(&mut self) -> Checked {
         self.ask_of_all(WorkflowState::Paused, &Ask::Cancel { compensate: false });
-        if self.oracle.is_patrolling() {
+        if self.oracle.has_endless_activity() {
             self.inject(Happening::PressStop {})?;
         }
         Ok(())
