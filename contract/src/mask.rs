@@ -7,17 +7,23 @@ use serde_json::Value;
 use super::fold_name;
 use super::spelling::Shape;
 
-const PRIVATE: [&str; 9] = [
+/// A name that contains one of these holds a credential, or a person's words.
+const PRIVATE: &[&str] = &[
     "token",
     "password",
+    "passphrase",
     "secret",
+    "credential",
     "apikey",
+    "privatekey",
     "authorization",
+    "cookie",
     "utterance",
     "transcript",
-    "recognizedtext",
-    "stttext",
 ];
+/// So does a name that has a word of each of these lists, such as `user_text` or `sttResult`.
+const SPEAKERS: &[&str] = &["user", "stt", "asr", "speech", "spoken", "voice", "recognized"];
+const SPEECH: &[&str] = &["text", "input", "query", "sentence", "phrase", "result", "said"];
 /// A plan's own field, and what a DeviceAgent may call its ids.
 const PUBLIC: [&str; 3] = ["tokentext", "tasktoken", "requesttoken"];
 const COMMANDS: [Shape; 4] = [Shape::Query, Shape::Plan, Shape::Control, Shape::Configure];
@@ -49,7 +55,8 @@ impl Reading {
 
 fn is_private(name: &str) -> bool {
     let name = fold_name(name);
-    PRIVATE.iter().any(|word| name.contains(word))
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    (has(PRIVATE) || (has(SPEAKERS) && has(SPEECH) && !name.ends_with("context")))
         && !name.ends_with("id")
         && !PUBLIC.contains(&name.as_str())
 }
@@ -223,6 +230,16 @@ mod tests {
             let masked = mask_command(&message);
             assert!(!["SECRET", "비밀", "ube44"].iter().any(|it| masked.contains(it)), "{masked}");
             assert_eq!(read(&masked), read(&message), "{masked}");
+        }
+    }
+
+    #[test]
+    fn a_persons_words_are_known_under_their_usual_names() {
+        for name in ["user_text", "userInput", "asrResult", "STT_TEXT", "voice_query", "cookie"] {
+            assert!(is_private(name), "{name}");
+        }
+        for name in ["text", "result", "voice_volume", "user_message", "voice_context", "user_id"] {
+            assert!(!is_private(name), "{name}");
         }
     }
 
