@@ -27,19 +27,11 @@ pub enum Work {
     Finished,
 }
 
-pub(crate) struct Standing {
-    /// A cancel or a replan has no receipt yet.
-    pub is_superseded: bool,
-    pub is_cancelled: bool,
-    pub plans_answered: u32,
-}
-
 pub(crate) fn of(goal: &Goal) -> Vec<Job> {
-    let Standing { is_superseded, is_cancelled, plans_answered } = goal.standing();
-    if is_superseded {
+    if goal.is_superseded() {
         return Vec::new();
     }
-    let view = goal.view();
+    let (view, is_cancelled) = (goal.view(), goal.is_cancelled());
     // After a person's stop the Supervisor plans nothing, and only reports.
     let is_stopped = matches!(&view.decision,
         Some(Decision::Event(event)) if event.reason_code == Some(ReasonCode::CANCELLED_ON_DEVICE));
@@ -55,7 +47,7 @@ pub(crate) fn of(goal: &Goal) -> Vec<Job> {
         Job { key, work: Work::Decision(decision) }
     });
     let finished = (goal.is_settled() && goal.is_over()).then(|| Job {
-        key: format!("{FINISHED} {:?} {plans_answered}", view.state),
+        key: format!("{FINISHED} {:?} {}", view.state, goal.plans_answered()),
         work: Work::Finished,
     });
     let cloud_steps = goal.steps().filter_map(|step| {
