@@ -7,6 +7,7 @@
 //! A [`Member`] rolls a [`Configuration`] out to one robot and keeps its counts, [`Credentials`]
 //! rotate its token, and a [`FleetView`] sums the members up.
 
+mod command;
 mod commands;
 mod fleet;
 mod goal;
@@ -26,7 +27,7 @@ mod supervised;
 mod supervisor;
 mod view;
 
-pub use commands::{Command, NotACommand};
+pub use command::{Command, NotACommand};
 pub use fleet::{
     Admitted, BrokenDownload, Catalogs, Cause, Configuration, Coverage, Credentials, Download,
     FleetView, Member, MemberView, Misconfigured, Rotation, Standing, VersionCounts, Versions,
