@@ -13,16 +13,15 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
 
-use a1_bridge::contract::{CloudMessage, ReasonCode, Rejection, Reply, SpokenTurn, excerpt};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use a1_bridge::contract::{ReasonCode, Rejection, Reply, SpokenTurn, excerpt};
+use serde_json::json;
 
-use super::answer::{self, Usage, Verb};
+use super::answer::{self, Verb};
 use super::draft::id_of;
 use super::question::{GoalBrief, PlannerRequest, Refusal};
 use super::runtime::{Accepted, Dispatch, Runtime};
 use super::session::{Role, Session, policy_for};
-use super::{CALL_BUDGET, CloudStep, Experience, Question, Surroundings, Vocabulary};
+use super::{CALL_BUDGET, Call, CloudStep, Conclusion, Question, Surroundings, Trace, Vocabulary};
 use crate::{Command, Decision, Goal};
 
 /// Of the robot's patience, this is left for storing and sending the reply.
@@ -65,56 +64,6 @@ pub enum Next {
     /// Send them now, as ordinary commands.
     Stop(Vec<Command>),
     Conclude(Box<Conclusion>),
-}
-
-pub struct Conclusion {
-    /// Without its commands. Absent if there is nothing to say or do.
-    pub reply: Option<Reply>,
-    pub commands: Vec<Command>,
-    pub trace: Trace,
-}
-
-impl Conclusion {
-    /// A decision with a stop waits for nothing. Any other waits while a person speaks to the robot.
-    pub fn has_stop(&self) -> bool {
-        self.commands.iter().any(Command::is_stop)
-    }
-}
-
-/// How a reply came about, for a person to read.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Trace {
-    /// The planner's first question, without the robot's vocabulary.
-    pub request: Value,
-    pub calls: Vec<Call>,
-    /// Of those, the planner's. Give it to [`Goal::note_planner_calls`] after a hold or a signal.
-    pub planner_calls: u32,
-    pub experience: Experience,
-    pub commands: Vec<CloudMessage>,
-    /// The workflow that it is about.
-    pub workflow_id: Option<String>,
-    pub say: String,
-    pub expect_reply: bool,
-}
-
-impl Trace {
-    /// For a conclusion that was dropped, since its question had passed.
-    pub fn unsent(self) -> Self {
-        Self { commands: Vec::new(), say: String::new(), expect_reply: false, ..self }
-    }
-}
-
-/// One call of the planner or of a cloud step.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Call {
-    /// The cloud step's id. Absent for the planner.
-    pub step: Option<String>,
-    pub answer: Option<String>,
-    /// Why there is no answer, or why it was not used.
-    pub problem: Option<String>,
-    #[serde(flatten)]
-    pub usage: Usage,
-    pub latency_ms: u64,
 }
 
 impl Deliberation {
@@ -282,10 +231,9 @@ impl Deliberation {
                 let taken = answer::object(&text)
                     .and_then(|result| accepted.draft.take_result(&id, result));
                 if let Err(rejection) = taken {
-                    self.calls
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|call| call.problem = Some(rejection.to_string()));
+                    if let Some(call) = self.calls.last_mut() {
+                        call.problem = Some(rejection.to_string());
+                    }
                     self.stage = Stage::GaveUp(LOOKUP_FAILED.to_owned());
                 }
             }

@@ -7,8 +7,9 @@ use a1_bridge::contract::{Comparison, Condition, Fields, ReasonCode, Rejection, 
 use a1_bridge::{Catalog, Deed};
 use serde_json::{Value, json};
 
-use super::answer::{Route, invalid, wire_step};
+use super::answer::invalid;
 use super::question::PROCEED;
+use super::route::{Route, wire_step};
 use super::{CloudStep, StepNotes};
 use crate::step::{paths_read, waits_for};
 

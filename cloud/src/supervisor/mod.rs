@@ -2,11 +2,13 @@
 //! module says what to ask it, and judges what it answers.
 
 mod answer;
+mod conclusion;
 mod deliberation;
 mod draft;
 mod experience;
 mod question;
 mod report;
+mod route;
 mod runtime;
 mod session;
 mod vocabulary;
@@ -23,7 +25,8 @@ use self::question::PROCEED;
 use crate::step::fields_read;
 
 pub use answer::bare_answer;
-pub use deliberation::{Call, Conclusion, Deliberation, Next, Trace};
+pub use conclusion::{Call, Conclusion, Trace};
+pub use deliberation::{Deliberation, Next};
 pub use experience::Experience;
 pub(crate) use question::StepNotes;
 pub use question::{CloudStep, Question};
