@@ -425,6 +425,20 @@ fn a_stop_needs_no_workflow_and_an_apology_does_not_deny_it() {
 }
 
 #[test]
+fn a_stop_is_found_in_a_late_answer_however_it_is_written() {
+    let stop = json!({"active_workflow": "stop"});
+    for late in [
+        format!("\u{feff}{stop}"),
+        format!("\u{feff}{}", json!({"answer": stop, "usage": {}})),
+        json!({"steps": [{"route": null, "taskMethod": "stopMovement"}]}).to_string(),
+        json!({"active_workflow": "stop", "reason": "x".repeat(200_000)}).to_string(),
+    ] {
+        let stops = turn(json!({})).stops_in(&late);
+        assert!(stops.len() == 1 && stops[0].is_stop(), "{late:.80}");
+    }
+}
+
+#[test]
 fn a_lookup_that_says_no_rules_out_what_waits_for_it() {
     let lookup = json!({"id": "air", "route": "FRG"});
     let waiting = |key: &str, value: Value| {

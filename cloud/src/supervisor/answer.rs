@@ -54,6 +54,7 @@ pub(super) fn unwrap(text: &str) -> (String, Usage) {
         answer: Value,
         usage: Usage,
     }
+    let text = text.trim_start_matches('\u{feff}');
     match serde_json::from_str(text) {
         Ok(Envelope { answer: Value::String(text), usage }) => (text, usage),
         Ok(Envelope { answer, usage }) => (answer.to_string(), usage),
@@ -102,7 +103,8 @@ impl Answer {
 
     /// As much as concerns stopping, whatever else is wrong.
     pub fn salvage(text: &str) -> Self {
-        let answer: Value = serde_json::from_str(text).unwrap_or_default();
+        // An answer that is over the limits may still hold a stop.
+        let answer = parse_json(text).or_else(|_| serde_json::from_str(text)).unwrap_or_default();
         let verb = answer["active_workflow"].as_str().map(fold_name);
         let steps = answer["steps"].as_array().into_iter().flatten();
         Self {
