@@ -14,7 +14,7 @@ pub const MOST_BYTES: usize = a1_replay::RECORDING_BYTES as usize;
 pub async fn play(file: Bytes) -> Answer<Replay> {
     let text = String::from_utf8(file.into()).context("this is not a recording: it is not text")?;
     // A long one takes seconds, and a Stop must not wait for it.
-    let replay = move || a1_replay::replay(text.trim_start_matches('\u{feff}'), None);
+    let replay = move || a1_replay::replay(&text, None);
     let replay = tokio::task::spawn_blocking(replay).await?;
     Ok(Json(replay.context("this recording cannot be played")?))
 }

@@ -2,6 +2,7 @@
 
 mod exchange;
 mod fleet;
+mod hearing;
 mod link;
 mod robot;
 mod server;

@@ -16,7 +16,7 @@ pub struct Received<T> {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Robot {
-    /// When the present connection said `hello`.
+    /// When the present connection sent its first message.
     #[serde(skip)]
     pub connected_at_ms: Option<u64>,
     pub hello: Option<Hello>,

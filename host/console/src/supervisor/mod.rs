@@ -11,6 +11,7 @@ use a1_cloud::{
     CloudStep, Command, Conclusion, Deliberation, Goal, Intent, Job, Next, Question, Rules,
     Surroundings, Work, report,
 };
+use anyhow::Context;
 use tokio::sync::mpsc;
 
 pub use planner::{OpenQuestion, Planner};
@@ -324,5 +325,5 @@ impl Supervisor {
 
 fn goal_of(it: &Exchange<'_>, about: About<'_>) -> anyhow::Result<Goal> {
     let run = it.record.run(it.id, about.workflow)?;
-    Ok(anyhow::Context::context(run, "its run is not in the record")?.supervised.goal)
+    Ok(run.context("its run is not in the record")?.supervised.goal)
 }
