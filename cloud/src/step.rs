@@ -2,7 +2,7 @@
 
 use a1_bridge::Deed;
 use a1_bridge::contract::{
-    Condition, EventName, Evidence, ReasonCode, StepRequest, StepState, TaskEvent,
+    Condition, EventName, Evidence, Plan, ReasonCode, StepRequest, StepState, TaskEvent,
 };
 use serde::{Deserialize, Serialize};
 
@@ -49,9 +49,11 @@ pub struct StepView {
 }
 
 impl StepView {
-    /// A step that has not been sent.
-    pub fn planned(request: &StepRequest, compensation: bool) -> Self {
-        Step::planned(request, compensation).view(None)
+    /// A plan's steps, then its compensation, before the robot has said anything of them.
+    pub fn of_plan(plan: &Plan) -> Vec<Self> {
+        let main = plan.device_task_requests.iter().map(|step| Step::planned(step, false));
+        let compensation = plan.compensation.iter().map(|step| Step::planned(step, true));
+        main.chain(compensation).map(|step| step.view(None)).collect()
     }
 }
 

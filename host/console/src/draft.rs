@@ -2,7 +2,7 @@
 
 use a1_bridge::contract::{Plan, ReasonCode, Rejection, SpeakerPolicy, parse_json};
 use a1_bridge::{Catalog, Room};
-use a1_cloud::{Goal, GoalState, GoalView, Intent, StepView};
+use a1_cloud::{Goal, GoalState, GoalView, Intent};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -155,12 +155,6 @@ impl Draft {
             }
         })
     }
-}
-
-/// A plan's steps, then its compensation, before the robot has said anything of them.
-pub fn planned_steps(plan: &Plan) -> Vec<StepView> {
-    let main = plan.device_task_requests.iter().map(|step| StepView::planned(step, false));
-    main.chain(plan.compensation.iter().map(|step| StepView::planned(step, true))).collect()
 }
 
 fn move_to(plan: &mut Plan, workflow: String) {

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cloud::{Exchange, Received, Robot};
-use crate::draft::planned_steps;
 use crate::record::{Entry, Origin, Record, RunSummary};
 
 const LISTED_RUNS: u32 = 200;
@@ -93,7 +92,7 @@ impl RunView {
     ) -> anyhow::Result<Option<Self>> {
         let Some(run) = record.run(robot, workflow)? else { return Ok(None) };
         let steps = |message: &CloudMessage| match message {
-            CloudMessage::DeviceTaskRequests(plan) => planned_steps(plan),
+            CloudMessage::DeviceTaskRequests(plan) => StepView::of_plan(plan),
             _ => Vec::new(),
         };
         Ok(Some(Self {

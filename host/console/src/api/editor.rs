@@ -10,7 +10,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, RobotId, Shared};
-use crate::draft::{Action, Draft, Verdict, planned_steps};
+use crate::draft::{Action, Draft, Verdict};
 
 #[derive(Deserialize)]
 pub struct PreviewRequest {
@@ -62,7 +62,7 @@ pub async fn preview(
     let draft = sent.as_ref().ok();
     Ok(Json(Preview {
         utterance: draft.and_then(|it| it.intent.utterance.clone()),
-        steps: draft.map(|it| planned_steps(&it.plan)).unwrap_or_default(),
+        steps: draft.map(|it| StepView::of_plan(&it.plan)).unwrap_or_default(),
         ignored_fields: a1_bridge::ignored_fields(&text),
         send: judge(&sent)?,
         replan: judge_change(|workflow| Action::Replan { workflow })?,
