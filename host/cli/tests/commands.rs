@@ -150,6 +150,24 @@ fn an_endless_file_is_refused_at_once() {
 }
 
 #[test]
+fn a_console_and_a_fleet_end_quietly_if_nobody_reads_their_output() {
+    let cloud = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("ws://{}/bridge", cloud.local_addr().unwrap());
+    let commands: [&[&str]; 2] = [
+        &["console", "--listen", "127.0.0.1:0", "--no-sim"],
+        &["sim", "--fleet", "1", "--cloud", &url],
+    ];
+    for args in commands {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = Command::new(env!("CARGO_BIN_EXE_a1-bridge"));
+        let output = command.args(args).stdout(writer).output().unwrap();
+        let err = String::from_utf8_lossy(&output.stderr);
+        assert_eq!((output.status.code(), &*err), (Some(1), ""), "{args:?}");
+    }
+}
+
+#[test]
 fn a_site_catalog_maps_tokens_and_renames_methods_and_parameters() {
     let plan = r#"[{"cloud_step_id": "a", "token_text": "<sk_48>(action=1)<sk_end>"}, {"cloud_step_id": "b", "token_text": "<sk_48>(action=0)"}]"#;
     let check = run_on(plan, &["check", "FILE", "--catalog", "examples/catalogs/site.toml"]);

@@ -1,5 +1,6 @@
 //! `a1-bridge console`.
 
+use std::io::{Write, stdout};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -117,10 +118,11 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
     let routes = access.guard(api::routes(console.clone())).merge(files);
     let _server = Listening::serve(&cloud, listener, &access, routes)?;
     let record = state_dir.map_or("in memory".into(), |directory| directory.display().to_string());
-    println!(
+    writeln!(
+        stdout(),
         "console  http://{address}/{fragment}\nbridges  {}\nrecord   {record}",
         console.bridge_url
-    );
+    )?;
 
     let Some(resident) = &console.resident else { return Ok(until_interrupted().await?) };
     tokio::select! {

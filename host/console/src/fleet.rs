@@ -1,5 +1,6 @@
 //! `a1-bridge sim --fleet`: many simulated robots, each with a real bridge, to load a cloud.
 
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -102,7 +103,7 @@ async fn report_changes(robots: &[SimulatedRobot], started: Instant) -> anyhow::
             line = format!("{line} ({error})");
         }
         if line != last {
-            println!("{:>7.1} s  {line}", started.elapsed().as_secs_f64());
+            writeln!(stdout(), "{:>7.1} s  {line}", started.elapsed().as_secs_f64())?;
             last = line;
         }
         tokio::time::sleep(REPORT_EVERY).await;
