@@ -39,17 +39,17 @@ enum Rule {
 }
 
 impl Check {
-    /// `None` for a plain word.
+    /// `None` for a plain word. The first operator counts, so a value may hold another.
     fn parse(word: &str) -> Option<Self> {
-        let (path, rule) = if let Some(path) = word.strip_prefix('!') {
-            (path, Rule::Absent)
-        } else if let Some((path, value)) = word.split_once("?=") {
-            (path, Rule::EqualsIfThere(value.to_owned()))
-        } else if let Some((path, value)) = word.split_once('=') {
-            (path, Rule::Equals(value.to_owned()))
-        } else {
-            let (path, part) = word.split_once('~')?;
-            (path, Rule::Contains(part.to_owned()))
+        if let Some(path) = word.strip_prefix('!') {
+            return Some(Self { path: path.to_owned(), rule: Rule::Absent });
+        }
+        let at = word.find(['=', '~'])?;
+        let (path, value) = (&word[..at], word[at + 1..].to_owned());
+        let (path, rule) = match path.strip_suffix('?') {
+            _ if word[at..].starts_with('~') => (path, Rule::Contains(value)),
+            Some(path) => (path, Rule::EqualsIfThere(value)),
+            None => (path, Rule::Equals(value)),
         };
         Some(Self { path: path.to_owned(), rule })
     }

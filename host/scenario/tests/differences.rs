@@ -56,6 +56,18 @@ fn every_wrong_field_is_named_beside_a_line_that_was_left_out() {
 }
 
 #[test]
+fn a_checks_value_may_hold_an_operator() {
+    let with =
+        |check| differences(&format!("turn.utterance = 'a=b~c?=d'\nupstream = ['turn {check}']"));
+    for check in ["utterance~a=b", "utterance=a=b~c?=d", "utterance?=a=b~c?=d"] {
+        assert_eq!(with(check), [""; 0], "{check}");
+    }
+    for check in ["utterance~x?=y", "utterance=x?=y"] {
+        assert_eq!(with(check).len(), 1, "{check}");
+    }
+}
+
+#[test]
 fn in_any_order_a_loose_pattern_leaves_a_strict_one_its_line() {
     let with = |list| differences(&format!("{GO}\n{DID}\nany_order = true\nupstream = {list}"));
     assert_eq!(with("['WORKFLOW_COMPLETED', 'go', 'go STARTED', 'accepted']"), [""; 0]);
