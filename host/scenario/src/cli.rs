@@ -114,7 +114,6 @@ fn play_file(
 ) -> anyhow::Result<Vec<ScenarioSummary>> {
     let text = format::read(path)?;
     let (mut summaries, mut runs) = (Vec::new(), Vec::new());
-    let mut times = Vec::new();
     for (position, scenario) in format::parse(&text, path)?.into_iter().enumerate() {
         let name = scenario.name.clone();
         if args.only.as_ref().is_some_and(|part| !name.contains(part)) {
@@ -131,18 +130,18 @@ fn play_file(
             });
         } else {
             let started = Instant::now();
-            let (outcome, updated, not_updated) = (scenario.play_on(stage), Vec::new(), Vec::new());
-            runs.push(Run { position, scenario, outcome, updated, not_updated });
-            times.push(started.elapsed());
+            let outcome = scenario.play_on(stage);
+            let (time, updated, not_updated) = (started.elapsed(), Vec::new(), Vec::new());
+            runs.push(Run { position, scenario, outcome, time, updated, not_updated });
         }
     }
     if args.update {
         update(path, &text, stage, &mut runs)?;
     }
-    for (run, time) in runs.into_iter().zip(times) {
+    for run in runs {
         let printed = report(&run, args.timeline);
         *output += &if args.json { json_line(&run) } else { printed.clone() };
-        let Run { scenario, outcome, .. } = run;
+        let Run { scenario, outcome, time, .. } = run;
         let verdict =
             if outcome.passed() { Verdict::Passed } else { Verdict::Failed(outcome.differences()) };
         summaries.push(ScenarioSummary { name: scenario.name, verdict, time, printed });

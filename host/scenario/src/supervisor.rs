@@ -76,8 +76,9 @@ impl Supervisor {
             let goal = self.record(id).goal.clone();
             match job.work {
                 Work::Decision(_) => {
-                    let deliberation = Deliberation::of_decision(&goal, self.robot.clone(), now_ms);
-                    deliberation.map(|it| self.deliberate(it, Some(id))).transpose()?;
+                    if let Some(it) = Deliberation::of_decision(&goal, self.robot.clone(), now_ms) {
+                        self.deliberate(it, Some(id))?;
+                    }
                 }
                 Work::CloudStep(step) => self.run_cloud_step(id, step)?,
                 Work::Finished => {
@@ -119,9 +120,9 @@ impl Supervisor {
                 Next::Conclude(conclusion) => break conclusion,
             }
         };
-        about
-            .into_iter()
-            .for_each(|id| self.record(id).goal.note_planner_calls(conclusion.trace.planner_calls));
+        if let Some(id) = about {
+            self.record(id).goal.note_planner_calls(conclusion.trace.planner_calls);
+        }
         if let Some(mut reply) = conclusion.reply {
             for command in conclusion.commands {
                 let goal = &mut self.record(command.workflow_id()).goal;

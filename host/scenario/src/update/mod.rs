@@ -4,7 +4,7 @@ mod document;
 mod list;
 mod save;
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use a1_sim::Dialect;
 use anyhow::{Context, bail, ensure};
@@ -28,6 +28,7 @@ pub(crate) struct Run {
     pub position: usize,
     pub scenario: Scenario,
     pub outcome: Outcome,
+    pub time: Duration,
     /// The differences that were written into the file.
     pub updated: Vec<String>,
     /// Why the others were not.
