@@ -1,75 +1,14 @@
-//! The home and the kind of DeviceAgent to simulate, as a home file gives them.
+//! The home, as a home file gives it.
 
-use std::{collections::BTreeSet, path::Path};
-
-use std::{fs::File, io::Read};
+use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::{Happening, Simulator, registry};
+use crate::{Happening, Options, Point, Rect, Simulator, registry};
 
 pub(crate) const STATION_ID: &str = "0";
 pub(crate) const STATION_NAME: &str = "스테이션";
-
-/// Metres from the plan's top left corner.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Point {
-    pub x: f64,
-    pub y: f64,
-}
-
-impl Point {
-    pub(crate) fn distance(self, other: Self) -> f64 {
-        (other.x - self.x).hypot(other.y - self.y)
-    }
-
-    pub(crate) fn toward(self, other: Self, share: f64) -> Self {
-        Self { x: self.x + (other.x - self.x) * share, y: self.y + (other.y - self.y) * share }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Rect {
-    pub x: f64,
-    pub y: f64,
-    pub width: f64,
-    pub height: f64,
-}
-
-impl Rect {
-    pub(crate) fn centre(self) -> Point {
-        Point { x: self.x + self.width / 2.0, y: self.y + self.height / 2.0 }
-    }
-
-    pub(crate) fn nearest(self, to: Point) -> Point {
-        Point {
-            x: to.x.clamp(self.x, self.x + self.width),
-            y: to.y.clamp(self.y, self.y + self.height),
-        }
-    }
-
-    pub(crate) fn contains(self, point: Point) -> bool {
-        self.nearest(point) == point
-    }
-
-    /// The nearest point on the line along the middle of the longer side.
-    pub(crate) fn lane(self, to: Point) -> Point {
-        let (nearest, centre) = (self.nearest(to), self.centre());
-        if self.width >= self.height {
-            Point { y: centre.y, ..nearest }
-        } else {
-            Point { x: centre.x, ..nearest }
-        }
-    }
-
-    fn is_sound(self) -> bool {
-        [self.x, self.y].iter().all(|corner| corner.abs() <= 1000.0)
-            && [self.width, self.height].iter().all(|side| (0.1..=1000.0).contains(side))
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -104,98 +43,6 @@ impl Room {
 pub struct Corridor {
     pub name: String,
     pub rect: Rect,
-}
-
-/// Which of the two simulated DeviceAgents it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Dialect {
-    /// The one that the built-in catalog assumes
-    #[default]
-    Assumed,
-    /// The words of the robot team's documents, and none of the optional features
-    Sources,
-}
-
-/// A way to break what the bridge's safety rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Flaw {
-    NoEcho,
-    /// A read ends with no event.
-    SilentReads,
-    ForgetsEndedTasks,
-    /// A cancel is confirmed at once, and the robot goes on.
-    EarlyCancelled,
-    /// A move is complete, and called observed, as it sets off.
-    EarlyCompleted,
-    /// `idempotent_submit` is declared, and is not so.
-    FalseIdempotence,
-}
-
-/// The ways in which DeviceAgent builds may differ.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Options {
-    pub dialect: Dialect,
-    pub flaws: Vec<Flaw>,
-    pub push_context: bool,
-    pub get_info: bool,
-    /// A repeated `request_id` answers with the first task instead of making another.
-    pub idempotent_submit: bool,
-    /// False for an older build, whose context has no freshness fields.
-    pub freshness_metadata: bool,
-    /// Whether the context tells of the stop button. If not given, only in the assumed dialect.
-    pub last_user_stop_ms: Option<bool>,
-    pub enforce_timeouts: bool,
-    /// Sends `QUEUED`, `SCHEDULED` and `PROGRESS` without a stage.
-    pub noise: bool,
-    /// Methods that this build lacks.
-    pub without_methods: Vec<String>,
-    /// How many ended tasks `listTasks` remembers.
-    pub recent_tasks: usize,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            dialect: Dialect::Assumed,
-            flaws: Vec::new(),
-            push_context: true,
-            get_info: true,
-            idempotent_submit: false,
-            freshness_metadata: true,
-            last_user_stop_ms: None,
-            enforce_timeouts: true,
-            noise: true,
-            without_methods: Vec::new(),
-            recent_tasks: 512,
-        }
-    }
-}
-
-impl Options {
-    pub(crate) fn has(&self, flaw: Flaw) -> bool {
-        self.flaws.contains(&flaw)
-    }
-
-    pub(crate) fn speaks_sources(&self) -> bool {
-        self.dialect == Dialect::Sources
-    }
-
-    pub fn tells_of_button(&self) -> bool {
-        self.last_user_stop_ms.unwrap_or(!self.speaks_sources())
-    }
-
-    /// Switches off what the dialect or a flaw rules out.
-    pub(crate) fn settle(&mut self) {
-        if self.speaks_sources() {
-            (self.push_context, self.get_info, self.idempotent_submit) = (false, false, false);
-        }
-        if self.has(Flaw::ForgetsEndedTasks) {
-            self.recent_tasks = 0;
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

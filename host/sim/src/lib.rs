@@ -4,9 +4,11 @@
 //! no code or data with the bridge, so it cannot agree with the bridge's mistakes.
 
 mod action;
+mod agent;
 mod body;
 mod cli;
 mod context;
+mod geometry;
 mod happening;
 mod home;
 mod journal;
@@ -23,11 +25,13 @@ mod sources;
 mod task;
 mod wire;
 
+pub use agent::{Dialect, Flaw, Options};
 pub use body::Activity;
 pub use cli::{Args, run};
 pub use context::Context;
+pub use geometry::{Point, Rect};
 pub use happening::Happening;
-pub use home::{Corridor, Dialect, Flaw, Home, Options, Point, Rect, Room};
+pub use home::{Corridor, Home, Room};
 pub use journal::{Cause, Deed, Entry};
 pub use registry::method_names;
 pub use sensors::{SensorState, Source};
