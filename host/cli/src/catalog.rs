@@ -37,7 +37,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let catalog = files::load_catalog(args.catalog.as_deref())?;
     if args.planner_schema {
-        let home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
+        let home = Home::load_or_default(args.home.as_deref())?;
         let rules = Rules { runs_cloud_steps: true, ..Rules::default() };
         let robot = Surroundings {
             rooms: Some(files::rooms_of(&home)),

@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<bool> {
             .as_ref()
             .map_or_else(|| "the built-in plan".to_owned(), |it| it.display().to_string())
     };
-    let mut home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
+    let mut home = Home::load_or_default(args.home.as_deref())?;
     home.at_start
         .extend(args.block.iter().map(|room| a1_sim::Happening::BlockPath { room: room.clone() }));
     let catalog = files::load_catalog(args.catalog.as_deref())?;

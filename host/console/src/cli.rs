@@ -86,7 +86,7 @@ pub async fn run(args: Args, catalog: Arc<Catalog>) -> anyhow::Result<()> {
             address.ip().is_loopback(),
             "--listen {address}: the simulated robot needs loopback; use 0.0.0.0 or --no-sim"
         );
-        let home = args.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
+        let home = Home::load_or_default(args.home.as_deref())?;
         let uplink = Uplink { url: bridge_url.clone(), token_file: args.token_file, ca_file: None };
         let state_dir = state_dir.as_ref().map(|directory| directory.join(resident::ID));
         let setup = RobotSetup {

@@ -46,7 +46,7 @@ pub struct Args {
 impl Args {
     /// The home file, with what the other options change in it.
     pub fn load_home(&self) -> anyhow::Result<Home> {
-        let mut home = self.home.as_deref().map(Home::load).transpose()?.unwrap_or_default();
+        let mut home = Home::load_or_default(self.home.as_deref())?;
         home.agent.dialect = self.dialect.unwrap_or(home.agent.dialect);
         home.battery_percent = self.battery.unwrap_or(home.battery_percent);
         home.at_start.extend(self.block.iter().cloned().map(|room| Happening::BlockPath { room }));

@@ -108,6 +108,11 @@ impl Home {
         read().with_context(|| format!("home file {}", path.display()))
     }
 
+    /// Without a file, it has the four default rooms.
+    pub fn load_or_default(path: Option<&Path>) -> anyhow::Result<Self> {
+        path.map_or_else(|| Ok(Self::default()), Self::load)
+    }
+
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         const SIZES: &str = "needs a corner within 1000 m and sides of 0.1 to 1000 m";
         ensure!(self.corridor.rect.is_sound(), "corridor.rect: {SIZES}");

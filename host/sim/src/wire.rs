@@ -91,10 +91,6 @@ impl TaskState {
     pub fn is_active(self) -> bool {
         matches!(self, Self::Running | Self::Paused | Self::Blocked)
     }
-
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
