@@ -9,6 +9,7 @@ mod device;
 mod fleet;
 mod loose;
 mod mask;
+mod mend;
 mod plan;
 mod reason;
 mod spelling;
@@ -27,6 +28,7 @@ pub use fleet::{
 };
 pub use loose::{LooseObject, as_flag};
 pub use mask::{mask_command, mask_private_fields};
+pub use mend::mended;
 pub use plan::{
     Comparison, Condition, ExecutionTarget, OnConflict, Orchestration, Plan, SessionState,
     SpeakerPolicy, StepRequest, TaskType, WaitPolicy,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::spelling::most_edits;
-use super::{check_id, edits, milliseconds};
+use super::{check_id, edits, mended, milliseconds};
 
 /// No field that is worth saving is larger.
 const FIELD_BYTES: usize = 8 * 1024;
@@ -30,9 +30,7 @@ impl LooseObject {
     /// Python writes `NaN` and `Infinity`, which JSON does not have.
     fn from_python(text: &str) -> Option<Self> {
         let text = text.trim_start_matches('\u{feff}');
-        let mended =
-            || text.replace("NaN", "null").replace("-Infinity", "null").replace("Infinity", "null");
-        Self::parse(text).or_else(|| Self::parse(&mended()))
+        Self::parse(text).or_else(|| Self::parse(&mended(text)))
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -125,5 +123,19 @@ pub fn as_flag(value: &Value) -> Option<bool> {
         "true" | "1" => Some(true),
         "false" | "0" => Some(false),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::LooseObject;
+
+    #[test]
+    fn a_nan_leaves_the_texts_beside_it_as_they_are() {
+        let text = r#"{"cloud_workflow_id": "wf_xNaNq", "say": "Infinity", "confidence": NaN}"#;
+        let message = LooseObject::message(text).unwrap();
+        assert_eq!(message.id("cloud_workflow_id").unwrap(), "wf_xNaNq");
+        assert_eq!(message.get::<String>("say").unwrap(), "Infinity");
+        assert!(!message.has("confidence"));
     }
 }
