@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::spelling::{self, Shape};
+use super::spelling::{self, MESSAGE_MARKS, Shape, most_edits};
 use super::{
     CloudMessage, Control, Fields, LooseObject, Query, ReasonCode, Rejection, Segment, edits,
     is_traceparent, limits,
@@ -46,8 +46,11 @@ pub fn decode_noting(text: &str, ignored_fields: &mut Vec<String>) -> Decoded {
 
 /// A gateway's has a `message` and no `type`. A cloud's own may have the `type` `error`.
 fn is_error_frame(message: &Fields) -> bool {
+    // A misspelt mark counts, since an error frame is not searched for a stop.
+    let is_mark =
+        |given: &String| MESSAGE_MARKS.iter().any(|mark| edits(given, mark) <= most_edits(mark));
     message.get("type").is_some_and(|kind| kind == "error")
-        || (message.contains_key("message") && shape_of(message).is_none())
+        || (message.contains_key("message") && !message.keys().any(is_mark))
 }
 
 /// A message as the schema describes it: without its envelope, and with each field's own spelling.

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::spelling::most_edits;
+use super::spelling::{MESSAGE_MARKS, most_edits};
 use super::{check_id, edits, mended, milliseconds};
 
 /// No field that is worth saving is larger.
@@ -20,7 +20,7 @@ impl LooseObject {
     /// A message, or the body of a Lambda response.
     pub fn message(text: &str) -> Option<Self> {
         let outer = Self::from_python(text)?;
-        if !outer.has("statusCode") || outer.has("type") {
+        if !outer.has("statusCode") || MESSAGE_MARKS.iter().any(|name| outer.has(name)) {
             return Some(outer);
         }
         let body = outer.raw("body")?.get();

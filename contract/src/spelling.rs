@@ -9,6 +9,8 @@ use super::mask::Reading;
 use super::{Fields, ReasonCode, Rejection, excerpt, is_traceparent};
 
 const MOST_IGNORED: usize = 32;
+/// An object with one of these fields is a message, and no envelope or error frame.
+pub(crate) const MESSAGE_MARKS: [&str; 2] = ["type", "device_task_requests"];
 
 /// The kinds of object that a command is made of.
 #[derive(Clone, Copy, PartialEq)]

@@ -169,3 +169,26 @@ fn is_misspelling(name: &str, capability: &Capability) -> bool {
     let mut names = [&capability.name].into_iter().chain(&capability.aliases).chain(method);
     names.any(|known| edits(name, known) <= 2)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::contract::{Decoded, decode};
+
+    #[test]
+    fn a_stop_is_found_in_a_message_that_looks_like_an_envelope_or_an_error_frame() {
+        let stop = r#"[{"cloud_step_id": "s", "capability": "stop_movement"}, 7]"#;
+        let messages = [
+            format!(r#"{{"statusCode": 200, "device_task_requests": {stop}}}"#),
+            format!(r#"{{"statusCode": 200, "body": "ok", "device_task_requests": {stop}}}"#),
+            format!(r#"{{"message": "ok", "device_task_request": {stop}}}"#),
+            r#"{"message": "ok", "tpye": "cancel_workflow"}"#.to_owned(),
+        ];
+        for text in messages {
+            assert!(matches!(decode(&text), Decoded::Unreadable { .. }), "{text}");
+            assert!(salvage_stop(&text, &Catalog::builtin()).is_some(), "{text}");
+        }
+        let frame = r#"{"message": "Forbidden", "connectionId": "c", "requestId": "r"}"#;
+        assert!(matches!(decode(frame), Decoded::GatewayError(_)));
+    }
+}
