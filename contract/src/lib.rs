@@ -107,6 +107,11 @@ pub fn fields_of(pairs: impl IntoIterator<Item = (String, serde_json::Value)>) -
     fields
 }
 
+/// A list's items, or the one value that stands in place of a list.
+pub fn as_list(value: &serde_json::Value) -> &[serde_json::Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 /// The size of a value as JSON.
 pub fn json_len(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |bytes| bytes.len())

@@ -81,6 +81,12 @@ impl LooseObject {
         Self::parse(self.raw(name)?.get())
     }
 
+    /// The conversation's state, under either of its names.
+    pub fn session(&self) -> Option<Self> {
+        let nested = self.object("orchestration").and_then(|part| part.object("session_state"));
+        nested.or_else(|| self.object("session_state"))
+    }
+
     /// The objects in a list, or the one object that stands in place of the list.
     pub fn objects(&self, name: &str) -> Vec<Self> {
         self.items(name).into_iter().filter_map(Self::parse).collect()

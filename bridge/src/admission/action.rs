@@ -10,7 +10,7 @@ use super::graph::Sequel;
 use super::{StepSpec, parse_token};
 use crate::catalog::{Capability, Catalog, Outlives, ParamType, UNTIL, is_same_value};
 use crate::context::Room;
-use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, edits, excerpt};
+use crate::contract::{Fields, ReasonCode, Rejection, StepRequest, as_list, edits, excerpt};
 use crate::json_text::JsonText;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -111,8 +111,7 @@ impl Op {
                     .get(&key)
                     .is_some_and(|spec| spec.kind == ParamType::Room || spec.duration) =>
             {
-                let detail = format!("params.{key}: this robot's {name} does not take it");
-                return Err(Rejection::new(ReasonCode::INVALID_PARAMS, detail));
+                return Err(invalid(format!("params.{key}: this robot's {name} does not take it")));
             }
             _ if !params.contains_key(&key) => {
                 let known = params.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
@@ -234,9 +233,7 @@ impl Op {
         };
         let values =
             self.params.iter().filter(move |(name, _)| is_room(name)).map(|(_, value)| value);
-        values
-            .flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice))
-            .filter_map(Value::as_str)
+        values.flat_map(as_list).filter_map(Value::as_str)
     }
 
     pub fn check_rooms(&self, map: Option<&[Room]>) -> Result<(), Rejection> {

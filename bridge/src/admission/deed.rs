@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Draft, Op, Work};
 use crate::catalog::{Catalog, ParamType, fold_room_name};
 use crate::context::Room;
-use crate::contract::{Fields, StepRequest, fields_of};
+use crate::contract::{Fields, StepRequest, as_list, fields_of};
 
 const CLOUD_STEP: &str = "cloud_step";
 
@@ -80,8 +80,7 @@ fn room_keys(value: &Value, rooms: &[Room]) -> Value {
         Some(room) => fold_room_name(&room.name),
         None => fold_room_name(written),
     };
-    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    let mut keys: Vec<String> = values.iter().filter_map(Value::as_str).map(key).collect();
+    let mut keys: Vec<String> = as_list(value).iter().filter_map(Value::as_str).map(key).collect();
     keys.sort_unstable();
     json!(keys)
 }

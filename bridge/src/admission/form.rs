@@ -9,8 +9,7 @@ use super::speaker::{named_owner, owner_of};
 use super::spec::NativeOp;
 use super::{Op, Speaker, StepSpec, Work, link, predicate};
 use crate::catalog::Catalog;
-use crate::context::Predicate;
-use crate::context::Room;
+use crate::context::{Predicate, Room};
 use crate::contract::{
     CONTRACT_VERSION, Condition, ExecutionTarget, OnConflict, Plan, ReasonCode, Rejection,
     StepRequest, TaskType, check_id, excerpt, json_len, limits,
@@ -108,9 +107,7 @@ pub(crate) fn check_form(
     let steps = form.drafts(&plan.device_task_requests, "device_task_requests", None)?;
     let mut compensation = form.drafts(&plan.compensation, "compensation", Some("compensation"))?;
     for draft in &mut compensation {
-        if !draft.needs.is_empty()
-            && draft.needs.iter().any(|id| plan.compensation.iter().all(|it| it.id() != Some(id)))
-        {
+        if draft.needs.iter().any(|id| plan.compensation.iter().all(|it| it.id() != Some(id))) {
             return Err(invalid(
                 "depends_on: compensation runs in order, and cannot wait for other steps",
             )
@@ -320,14 +317,15 @@ impl Form<'_> {
         let names_action = request.token_text.is_some()
             || request.capability.is_some()
             || request.task_method.is_some();
+        let off_device = |work| match request.run_at_ms {
+            Some(_) => Err(invalid("run_at_ms: only a device step can be scheduled")),
+            None => Ok(work),
+        };
         match request.task_type {
             TaskType::DeviceIntentStep | TaskType::DeviceWorkflow
                 if request.execution_target == ExecutionTarget::Cloud =>
             {
-                match request.run_at_ms {
-                    Some(_) => Err(invalid("run_at_ms: only a device step can be scheduled")),
-                    None => Ok(Work::Cloud),
-                }
+                off_device(Work::Cloud)
             }
             TaskType::DeviceIntentStep | TaskType::CloudStep if !request.steps.is_empty() => {
                 Err(invalid("steps: only a device_workflow has them"))
@@ -337,11 +335,8 @@ impl Form<'_> {
                 "steps: a device_workflow has steps, and no token or capability of its own",
             )),
             TaskType::DeviceWorkflow => self.natives(&request.steps).map(Work::Native),
-            TaskType::CloudStep if request.run_at_ms.is_some() => {
-                Err(invalid("run_at_ms: only a device step can be scheduled"))
-            }
-            TaskType::CloudStep if request.delay_ms > 0 => Ok(Work::Wait),
-            TaskType::CloudStep => Ok(Work::Cloud),
+            TaskType::CloudStep if request.delay_ms > 0 => off_device(Work::Wait),
+            TaskType::CloudStep => off_device(Work::Cloud),
         }
     }
 

@@ -56,10 +56,7 @@ fn comparison(
             rest.rsplit_once('.').ok_or_else(|| wrong("expected steps.ID.FIELD"))?;
         return Ok(Predicate::Result { step: step.to_owned(), field: field.to_owned(), op, value });
     }
-    let known = catalog
-        .context_fields()
-        .find(|(source, field, _)| path.split_once('.') == Some((source, field)));
-    match known.map(|(.., kind)| kind) {
+    match catalog.context_field(path) {
         None | Some(FieldType::Rooms) => {
             Err(wrong("not a field of the context that can be compared"))
         }

@@ -25,8 +25,7 @@ pub enum SalvagedStop {
 pub fn salvage_stop(text: &str, catalog: &Catalog) -> Option<SalvagedStop> {
     let message = LooseObject::message(text)?;
     let kind: String = message.get("type").unwrap_or_default();
-    let session = message.object("orchestration").and_then(|part| part.object("session_state"));
-    let session = session.or_else(|| message.object("session_state"));
+    let session = message.session();
     let workflow_id =
         message.id("cloud_workflow_id").or_else(|| session.as_ref()?.id("active_workflow_id"));
     let speaker_policy = speaker(&message, session.as_ref())

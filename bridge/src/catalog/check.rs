@@ -160,12 +160,7 @@ fn check_references(catalog: &Catalog) -> Result<(), String> {
         if let Some(missing) = controls.find(|it| catalog.capability(it).is_none()) {
             return Err(format!("activities.{name}: {missing:?} is not a capability"));
         }
-        let is_flag = |path: &str| {
-            let mut fields = catalog.context_fields();
-            fields.any(|(source, field, kind)| {
-                path.split_once('.') == Some((source, field)) && kind == FieldType::Bool
-            })
-        };
+        let is_flag = |path: &str| catalog.context_field(path) == Some(FieldType::Bool);
         if let Some(path) =
             activity.running.iter().chain(&activity.paused).find(|path| !is_flag(path))
         {

@@ -236,6 +236,12 @@ impl Catalog {
         self.context.iter()
     }
 
+    /// The type of the context's field at `SOURCE.FIELD`.
+    pub(crate) fn context_field(&self, path: &str) -> Option<FieldType> {
+        let (source, field) = path.split_once('.')?;
+        self.context.get(source)?.get(field).copied()
+    }
+
     pub(crate) fn outcomes(&self) -> &Outcomes {
         &self.outcomes
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 use unicode_normalization::char::compose;
 
-use crate::contract::excerpt;
+use crate::contract::{as_flag, excerpt};
 
 const LIST_ITEMS: usize = 366;
 const TEXT_CHARS: u64 = 128;
@@ -102,12 +102,7 @@ impl ParamSpec {
                 let number = value.as_f64().or_else(|| text?.parse().ok())?;
                 self.is_in_range(number).then(|| number.into())
             }
-            ParamType::Bool => match (value, text.map(str::to_ascii_lowercase).as_deref()) {
-                (Value::Bool(_), _) => Some(value.clone()),
-                (_, Some("true" | "1")) => Some(true.into()),
-                (_, Some("false" | "0")) => Some(false.into()),
-                _ => value.as_u64().filter(|bit| *bit <= 1).map(|bit| (bit == 1).into()),
-            },
+            ParamType::Bool => as_flag(value).map(Value::Bool),
             ParamType::Time => is_time(text?).then(|| text.into()),
             ParamType::Date => is_date(text?).then(|| text.into()),
             ParamType::SettingValue => Some(value.clone()),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use crate::contract::{Fields, is_default};
+use crate::contract::{Fields, as_list, is_default};
 
 /// The path of the object itself.
 pub const WHOLE: &str = ".";
@@ -91,10 +91,6 @@ impl Values {
         }
         Ok(())
     }
-}
-
-pub fn as_list(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 fn as_text(value: &Value) -> Cow<'_, str> {

@@ -7,8 +7,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::mapping::{Mapping, RoomForm, as_list};
-use crate::contract::{Fields, is_default};
+use super::mapping::{Mapping, RoomForm};
+use crate::contract::{Fields, as_list, is_default};
 
 /// One capability's part of a dialect.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -52,12 +52,8 @@ impl ReadReply {
             if is_late {
                 command.remove("compensate");
             }
-            let session = command.object("orchestration").and_then(|it| it.object("session_state"));
-            let session = session.or_else(|| command.object("session_state"));
-            let has_policy = [Some(&command), session.as_ref()]
-                .iter()
-                .flatten()
-                .any(|it| it.has("speaker_policy"));
+            let has_policy = command.has("speaker_policy")
+                || command.session().is_some_and(|session| session.has("speaker_policy"));
             if let Some(policy) = policy.filter(|_| !has_policy) {
                 command.insert("speaker_policy", policy);
             }
