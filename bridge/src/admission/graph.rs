@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::action::invalid;
 use super::{Draft, Link, Op, StepSpec};
 use crate::catalog::Outlives;
-use crate::context::{Predicate, Room};
-use crate::contract::{NativeStep, ReasonCode, Rejection, Submission, WaitPolicy, excerpt};
+use crate::context::Predicate;
+use crate::contract::{ReasonCode, Rejection, WaitPolicy, excerpt};
 
 /// A workflow's steps in their stored order; `None` where a step is out of the plan.
 pub(crate) struct Graph<'a>(pub Vec<Option<&'a StepSpec>>);
@@ -249,29 +249,4 @@ fn sequel(nodes: &[Node<'_>], at: usize, activity: &str) -> Sequel {
         }
     }
     if is_seen.contains(&true) { Sequel::AwaitsItsEnd } else { Sequel::None }
-}
-
-impl StepSpec {
-    /// What DeviceAgent is asked for this step, less the ids. `ops` are its resolved operations.
-    pub fn submission(&self, ops: &[Op], map: Option<&[Room]>) -> Submission {
-        let natives = self.natives();
-        let steps = natives.iter().zip(ops).map(|(native, op)| NativeStep {
-            step_id: native.id.clone(),
-            task_method: op.capability.device_method.clone(),
-            params: op.device_params(map),
-            depends_on: native.links.iter().map(|link| natives[link.step].id.clone()).collect(),
-            delay_ms: native.delay_ms,
-            step_completed: native.step_completed.clone(),
-        });
-        let single = ops.first().filter(|_| natives.is_empty());
-        Submission {
-            cloud_step_id: self.id.clone(),
-            task_method: single.map(|op| op.capability.device_method.clone()),
-            params: single.map(|op| op.device_params(map)),
-            steps: steps.collect(),
-            timeout_ms: self.timeout_ms(),
-            run_at_ms: self.run_at.map(|run_at| run_at.0),
-            ..Submission::default()
-        }
-    }
 }

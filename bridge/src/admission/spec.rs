@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Op;
 use crate::catalog::{Capability, Effect};
-use crate::context::Predicate;
-use crate::contract::{WaitPolicy, is_default};
+use crate::context::{Predicate, Room};
+use crate::contract::{NativeStep, Submission, WaitPolicy, is_default};
 use crate::time::WallMs;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -146,5 +146,28 @@ impl StepSpec {
         self.timeout_ms.unwrap_or_else(|| {
             self.ops().map(Op::timeout_ms).chain(delays).fold(0, u64::saturating_add)
         })
+    }
+
+    /// What DeviceAgent is asked for this step, less the ids. `ops` are its resolved operations.
+    pub fn submission(&self, ops: &[Op], map: Option<&[Room]>) -> Submission {
+        let natives = self.natives();
+        let steps = natives.iter().zip(ops).map(|(native, op)| NativeStep {
+            step_id: native.id.clone(),
+            task_method: op.capability.device_method.clone(),
+            params: op.device_params(map),
+            depends_on: native.links.iter().map(|link| natives[link.step].id.clone()).collect(),
+            delay_ms: native.delay_ms,
+            step_completed: native.step_completed.clone(),
+        });
+        let single = ops.first().filter(|_| natives.is_empty());
+        Submission {
+            cloud_step_id: self.id.clone(),
+            task_method: single.map(|op| op.capability.device_method.clone()),
+            params: single.map(|op| op.device_params(map)),
+            steps: steps.collect(),
+            timeout_ms: self.timeout_ms(),
+            run_at_ms: self.run_at.map(|run_at| run_at.0),
+            ..Submission::default()
+        }
     }
 }

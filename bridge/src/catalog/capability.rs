@@ -254,3 +254,10 @@ pub struct Activity {
     #[serde(default)]
     pub guarded: bool,
 }
+
+impl Activity {
+    /// The capabilities that stop, pause and resume it.
+    pub(super) fn controls(&self) -> impl Iterator<Item = &String> {
+        self.stop.iter().chain(&self.pause).chain(&self.resume)
+    }
+}

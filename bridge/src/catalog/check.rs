@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Capability, Catalog, Effect, FieldType, Outlives, ParamSpec, ParamType, Token};
+use super::{
+    Activity, Capability, Catalog, Effect, FieldType, Outlives, ParamSpec, ParamType, Token,
+};
 use crate::contract::edits;
 
 /// More names than this are not listed in a message.
@@ -82,7 +84,7 @@ fn check_not_connected(catalog: &Catalog) -> Result<(), String> {
                 .chain(&user.stop_first)
                 .filter_map(|name| catalog.activity(name));
             let mut needed = controls
-                .flat_map(|it| it.stop.iter().chain(&it.pause).chain(&it.resume))
+                .flat_map(Activity::controls)
                 .chain(&user.to_station)
                 .chain(user.check_first.as_ref().map(|check| &check.capability));
             needed.any(|name| *name == lacking.name)
@@ -156,43 +158,7 @@ fn check_references(catalog: &Catalog) -> Result<(), String> {
         check_token(catalog, token).map_err(|cause| format!("tokens.{name}.{cause}"))?;
     }
     for (name, activity) in &catalog.activities {
-        let mut controls = activity.stop.iter().chain(&activity.pause).chain(&activity.resume);
-        if let Some(missing) = controls.find(|it| catalog.capability(it).is_none()) {
-            return Err(format!("activities.{name}: {missing:?} is not a capability"));
-        }
-        let is_flag = |path: &str| catalog.context_field(path) == Some(FieldType::Bool);
-        if let Some(path) =
-            activity.running.iter().chain(&activity.paused).find(|path| !is_flag(path))
-        {
-            return Err(format!("activities.{name}: {path:?} is not a bool in [context]"));
-        }
-        let mut calls = Vec::new();
-        for control in activity
-            .stop
-            .iter()
-            .chain(&activity.pause)
-            .chain(&activity.resume)
-            .filter_map(|it| catalog.capability(it))
-        {
-            let call = (&control.device_method, control.device_params(&Default::default(), None));
-            if calls.contains(&call) {
-                return Err(format!(
-                    "activities.{name}: two of its stop, pause and resume would be the same call"
-                ));
-            }
-            calls.push(call);
-        }
-        if activity.pause.is_some() != activity.resume.is_some() {
-            return Err(format!("activities.{name}: give both pause and resume, or neither"));
-        }
-        if activity
-            .stop
-            .as_ref()
-            .and_then(|stop| catalog.capability(stop))
-            .is_some_and(|it| it.effect == Effect::Motion)
-        {
-            return Err(format!("activities.{name}.stop: a stop may not move the robot"));
-        }
+        check_activity(catalog, activity).map_err(|cause| format!("activities.{name}{cause}"))?;
     }
     for capability in catalog.capabilities() {
         check_capability(catalog, capability)
@@ -202,6 +168,33 @@ fn check_references(catalog: &Catalog) -> Result<(), String> {
     for (code, text) in &catalog.failures {
         crate::events::check_templates(&text.say)
             .map_err(|cause| format!("failures.{code}.say: {cause}"))?;
+    }
+    Ok(())
+}
+
+/// An error goes on from the activity's key.
+fn check_activity(catalog: &Catalog, activity: &Activity) -> Result<(), String> {
+    if let Some(missing) = activity.controls().find(|name| catalog.capability(name).is_none()) {
+        return Err(format!(": {missing:?} is not a capability"));
+    }
+    let mut flags = activity.running.iter().chain(&activity.paused);
+    if let Some(path) = flags.find(|path| catalog.context_field(path) != Some(FieldType::Bool)) {
+        return Err(format!(": {path:?} is not a bool in [context]"));
+    }
+    let mut calls = Vec::new();
+    for control in activity.controls().filter_map(|name| catalog.capability(name)) {
+        let call = (&control.device_method, control.device_params(&Default::default(), None));
+        if calls.contains(&call) {
+            return Err(": two of its stop, pause and resume would be the same call".to_owned());
+        }
+        calls.push(call);
+    }
+    if activity.pause.is_some() != activity.resume.is_some() {
+        return Err(": give both pause and resume, or neither".to_owned());
+    }
+    let stop = activity.stop.as_ref().and_then(|stop| catalog.capability(stop));
+    if stop.is_some_and(|stop| stop.effect == Effect::Motion) {
+        return Err(".stop: a stop may not move the robot".to_owned());
     }
     Ok(())
 }

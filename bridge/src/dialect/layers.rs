@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::envelopes::{Direction, check_direction, unknown_key};
 use super::mapping::{Field, Mapping, RoomForm, WHOLE, is_same};
 use super::wording::Meaning;
 use super::{Dialect, Wording};
 use crate::catalog::{Capability, Catalog, Outlives, ParamType, UNTIL, unknown_name};
 use crate::contract::fold_name;
-
-use super::load::{Direction, check_direction, unknown_key};
 
 const OUTCOMES_OF_SUCCESS: [&str; 4] = ["arrived", "completed", "finished", "rotated"];
 /// What any result may say, besides its capability's declared fields.

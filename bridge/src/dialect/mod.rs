@@ -1,6 +1,7 @@
 //! Between DeviceAgent's own JSON and the bridge's typed calls and updates. The site catalog's
 //! `[dialect]` says how the two differ, and nothing above this module knows DeviceAgent's names.
 
+mod envelopes;
 mod layers;
 mod load;
 mod mapping;
