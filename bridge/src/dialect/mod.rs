@@ -56,14 +56,26 @@ pub struct Dialect {
     capabilities: BTreeMap<String, Wording>,
 }
 
+/// Where DeviceAgent echoes the bridge's ids.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Carrier {
+    Event,
+    /// A task's status, or its entry in the list.
+    Task,
+}
+
 impl Dialect {
     pub(crate) fn drops_from_context(&self, path: &str) -> bool {
         self.context.path_of(path).is_none()
     }
 
-    /// Whether the catalog says that this id is not echoed in that table.
-    pub(crate) fn drops_id(&self, is_event: bool, id: &str) -> bool {
-        if is_event { &self.event } else { &self.task }.path_of(id).is_none()
+    /// Whether the catalog says that this id is not echoed there.
+    pub(crate) fn drops_id(&self, carrier: Carrier, id: &str) -> bool {
+        let table = match carrier {
+            Carrier::Event => &self.event,
+            Carrier::Task => &self.task,
+        };
+        table.path_of(id).is_none()
     }
 
     /// Whether a table of what is received says anything of this field.

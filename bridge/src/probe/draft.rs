@@ -12,7 +12,7 @@ use super::task::TriedTask;
 use super::trial::Tried;
 use super::verdicts::Unechoed;
 use crate::contract::{TaskState, fold_name};
-use crate::dialect::{Reply, Said, Subject};
+use crate::dialect::{Carrier, Reply, Said, Subject};
 
 const DEEPEST: usize = 4;
 
@@ -45,12 +45,12 @@ pub fn draft(reads: &Reads, tried: Option<&Tried>, unechoed: &[Unechoed], port: 
     let maps_ids = draft.0.values().flatten().any(|line| line.starts_with("request_id"));
     if !maps_ids && port.catalog.dialect().echoes_ids {
         // Recovery needs only the request id, and only in the list.
-        if unechoed.contains(&Unechoed { is_event: false, id: "request_id" }) {
+        if unechoed.contains(&Unechoed { carrier: Carrier::Task, id: "request_id" }) {
             draft.add("dialect", "echoes_ids = false".to_owned());
         } else {
-            for Unechoed { is_event, id } in unechoed {
+            for Unechoed { carrier, id } in unechoed {
                 draft.add(
-                    if *is_event { "dialect.event" } else { "dialect.task" },
+                    if *carrier == Carrier::Event { "dialect.event" } else { "dialect.task" },
                     format!("{id} = false"),
                 );
             }

@@ -9,7 +9,7 @@ use super::trial::{Move, Tried, Whereabouts};
 use super::{Brief, CallSupport, Finding, Verdict};
 use crate::context::Room;
 use crate::contract::TaskState;
-use crate::dialect::{Said, TaskMessage};
+use crate::dialect::{Carrier, Said, TaskMessage};
 
 type Judged = (Verdict, String);
 
@@ -31,8 +31,7 @@ fn unknown(detail: impl Into<String>) -> Judged {
 
 #[derive(PartialEq)]
 pub struct Unechoed {
-    /// Or else in a task's status or its entry in the list.
-    pub is_event: bool,
+    pub carrier: Carrier,
     pub id: &'static str,
 }
 
@@ -121,16 +120,19 @@ impl Judge<'_> {
                 task.events.iter().chain(task.status.iter().map(|(_, it)| it)).chain(entries)
             {
                 let (sent, said) = (&task.submission, &message.ids);
-                let is_event = matches!(message.said, Said::Event { .. });
+                let carrier = match message.said {
+                    Said::Event { .. } => Carrier::Event,
+                    _ => Carrier::Task,
+                };
                 let ids = [
                     ("request_id", &said.request_id, &sent.request_id),
                     ("cloud_workflow_id", &said.cloud_workflow_id, &sent.cloud_workflow_id),
                     ("cloud_step_id", &said.cloud_step_id, &sent.cloud_step_id),
                 ];
                 for (id, said, sent) in ids {
-                    let lack = Unechoed { is_event, id };
+                    let lack = Unechoed { carrier, id };
                     if said.as_ref() != Some(sent)
-                        && !dialect.drops_id(is_event, id)
+                        && !dialect.drops_id(carrier, id)
                         && !found.contains(&lack)
                     {
                         found.push(lack);
@@ -156,7 +158,7 @@ impl Judge<'_> {
 
     fn echo(&self) -> Judged {
         let dialect = self.brief.catalog.dialect();
-        if !dialect.echoes_ids || dialect.drops_id(false, "request_id") {
+        if !dialect.echoes_ids || dialect.drops_id(Carrier::Task, "request_id") {
             return lacking(
                 "as the catalog says; after a crash or a lost reply, a workflow is held",
             );
@@ -167,9 +169,9 @@ impl Judge<'_> {
             self.echoes_ids(),
             self.reads.tasks.len(),
         ) {
-            (Some(Unechoed { is_event, id }), ..) => fail(format!(
+            (Some(Unechoed { carrier, id }), ..) => fail(format!(
                 "{} does not echo {id}; {advice}",
-                if *is_event { "an event" } else { "a listed task" }
+                if *carrier == Carrier::Event { "an event" } else { "a listed task" }
             )),
             (_, Some(false), _) => {
                 fail(format!("earlier tasks of the bridge lack its ids; {advice}"))
