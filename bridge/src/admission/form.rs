@@ -129,6 +129,8 @@ pub(crate) fn check_form(
     check_id("speaker_id", owner.as_deref())?;
     let plan_id =
         plan.plan_id.clone().or_else(|| steps.iter().find_map(|it| it.spec.plan_id.clone()));
+    let mut results = BTreeMap::new();
+    results.extend(plan.step_results.iter().map(|(id, result)| (id.clone(), as_object(result))));
     Ok(CheckedPlan {
         issued_at: plan.issued_at_ms.map(WallMs),
         expires_at: plan.expires_at_ms.map(WallMs),
@@ -137,11 +139,7 @@ pub(crate) fn check_form(
         has_steps: !steps.is_empty(),
         steps,
         compensation,
-        results: plan
-            .step_results
-            .iter()
-            .map(|(id, result)| (id.clone(), as_object(result)))
-            .collect(),
+        results,
         speakers,
         owner,
         plan_id,
@@ -274,7 +272,9 @@ impl Form<'_> {
         }
         let named = request.depends_on.iter().chain(&request.after_step).chain(&request.input_from);
         let inputs = spec.ops().flat_map(|op| op.inputs.values().map(|(step, _)| step));
-        let needs = named.chain(inputs).collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        let mut needs = BTreeSet::new();
+        needs.extend(named.chain(inputs));
+        let needs = needs.into_iter().cloned().collect();
         let mut draft = Draft { spec, speaker: Speaker::of(self.plan, Some(request)), needs };
         let Plan { request_id, issued_at_ms, .. } = self.plan;
         if draft.is_immediate_stop() && (request_id.is_some() || issued_at_ms.is_some()) {

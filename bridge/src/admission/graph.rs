@@ -14,8 +14,9 @@ pub(crate) struct Graph<'a>(pub Vec<Option<&'a StepSpec>>);
 /// Resolves the drafts' dependencies, given that they will follow `earlier` in their workflow.
 pub(crate) fn link(earlier: &[Option<&StepSpec>], drafts: &mut [Draft]) -> Result<(), Rejection> {
     let specs = earlier.iter().copied().chain(drafts.iter().map(|it| Some(&it.spec)));
-    let places: BTreeMap<_, _> =
-        specs.enumerate().filter_map(|(at, spec)| Some((spec?.id.as_str(), (at, spec?)))).collect();
+    let mut places = BTreeMap::new();
+    places
+        .extend(specs.enumerate().filter_map(|(at, spec)| Some((spec?.id.as_str(), (at, spec?)))));
     let links: Result<Vec<_>, _> = drafts
         .iter()
         .map(|it| links_of(it, &places).map_err(|error| error.at_step(&it.spec.id)))
@@ -116,7 +117,7 @@ impl<'a> Graph<'a> {
             let inherit = |sets: &[Vec<(usize, &'a String)>]| {
                 let mut all: Vec<_> =
                     spec.links.iter().flat_map(|link| sets[link.step].iter().copied()).collect();
-                all.sort();
+                all.sort_unstable();
                 all.dedup();
                 all
             };

@@ -12,7 +12,13 @@ const LISTED_NAMES: usize = 16;
 
 /// The message for a key that is not among the known ones.
 pub(crate) fn unknown_name<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known = BTreeSet::from_iter(known);
+    describe_unknown(given, &mut known.into_iter())
+}
+
+/// Not generic, so that the robot's library has it once.
+fn describe_unknown(given: &str, names: &mut dyn Iterator<Item = &str>) -> String {
+    let mut known = BTreeSet::new();
+    known.extend(names);
     let nearest =
         known.iter().min_by_key(|name| edits(given, name)).filter(|name| edits(given, name) <= 2);
     let neighbours =

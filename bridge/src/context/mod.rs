@@ -169,13 +169,13 @@ impl Context {
     pub fn new(catalog: &Catalog, raw: &Value, now: BootMs, wall: WallMs) -> Self {
         let raw = catalog.dialect().read_context(raw);
         let snapshot_ts = raw.get("snapshot_ts").and_then(milliseconds);
-        let sources: BTreeMap<_, _> = catalog
-            .sources()
-            .filter_map(|(name, fields)| {
-                let raw = raw.get(name).filter(|raw| !raw.is_null())?;
-                Some((name.clone(), Source::new(raw, fields, snapshot_ts.map(WallMs), wall)))
-            })
-            .collect();
+        let mut sources = BTreeMap::new();
+        for (name, fields) in catalog.sources() {
+            if let Some(raw) = raw.get(name).filter(|raw| !raw.is_null()) {
+                sources
+                    .insert(name.clone(), Source::new(raw, fields, snapshot_ts.map(WallMs), wall));
+            }
+        }
         let listed = sources.get("map").and_then(|map| map.values.get("rooms")?.as_array());
         let rooms = listed.into_iter().flatten().filter_map(Room::read).collect();
         Self { sources, rooms, snapshot_ts, received_at: now, is_orphaned: false }

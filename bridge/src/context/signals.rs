@@ -107,7 +107,7 @@ impl SignalState {
         let Some(mut rooms) = context.rooms(now).filter(|_| !is_editing).map(<[_]>::to_vec) else {
             return false;
         };
-        rooms.sort();
+        rooms.sort_unstable();
         let current = digest(&json!(rooms));
         self.map.replace(current).is_some_and(|before| before != current)
     }
