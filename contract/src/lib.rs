@@ -9,6 +9,7 @@ mod device;
 mod fleet;
 mod loose;
 mod mask;
+mod mend;
 mod plan;
 mod reason;
 mod spelling;
@@ -27,6 +28,7 @@ pub use fleet::{
 };
 pub use loose::{LooseObject, as_flag};
 pub use mask::{mask_command, mask_private_fields};
+pub use mend::mended;
 pub use plan::{
     Comparison, Condition, ExecutionTarget, OnConflict, Orchestration, Plan, SessionState,
     SpeakerPolicy, StepRequest, TaskType, WaitPolicy,
@@ -103,6 +105,11 @@ pub fn fields_of(pairs: impl IntoIterator<Item = (String, serde_json::Value)>) -
     let mut fields = Fields::new();
     fields.extend(pairs);
     fields
+}
+
+/// A list's items, or the one value that stands in place of a list.
+pub fn as_list(value: &serde_json::Value) -> &[serde_json::Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// The size of a value as JSON.

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::spelling::most_edits;
-use super::{check_id, edits, milliseconds};
+use super::spelling::{MESSAGE_MARKS, most_edits};
+use super::{check_id, edits, mended, milliseconds};
 
 /// No field that is worth saving is larger.
 const FIELD_BYTES: usize = 8 * 1024;
@@ -20,7 +20,7 @@ impl LooseObject {
     /// A message, or the body of a Lambda response.
     pub fn message(text: &str) -> Option<Self> {
         let outer = Self::from_python(text)?;
-        if !outer.has("statusCode") || outer.has("type") {
+        if !outer.has("statusCode") || MESSAGE_MARKS.iter().any(|name| outer.has(name)) {
             return Some(outer);
         }
         let body = outer.raw("body")?.get();
@@ -30,9 +30,7 @@ impl LooseObject {
     /// Python writes `NaN` and `Infinity`, which JSON does not have.
     fn from_python(text: &str) -> Option<Self> {
         let text = text.trim_start_matches('\u{feff}');
-        let mended =
-            || text.replace("NaN", "null").replace("-Infinity", "null").replace("Infinity", "null");
-        Self::parse(text).or_else(|| Self::parse(&mended()))
+        Self::parse(text).or_else(|| Self::parse(&mended(text)))
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -83,6 +81,12 @@ impl LooseObject {
         Self::parse(self.raw(name)?.get())
     }
 
+    /// The conversation's state, under either of its names.
+    pub fn session(&self) -> Option<Self> {
+        let nested = self.object("orchestration").and_then(|part| part.object("session_state"));
+        nested.or_else(|| self.object("session_state"))
+    }
+
     /// The objects in a list, or the one object that stands in place of the list.
     pub fn objects(&self, name: &str) -> Vec<Self> {
         self.items(name).into_iter().filter_map(Self::parse).collect()
@@ -125,5 +129,19 @@ pub fn as_flag(value: &Value) -> Option<bool> {
         "true" | "1" => Some(true),
         "false" | "0" => Some(false),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::LooseObject;
+
+    #[test]
+    fn a_nan_leaves_the_texts_beside_it_as_they_are() {
+        let text = r#"{"cloud_workflow_id": "wf_xNaNq", "say": "Infinity", "confidence": NaN}"#;
+        let message = LooseObject::message(text).unwrap();
+        assert_eq!(message.id("cloud_workflow_id").unwrap(), "wf_xNaNq");
+        assert_eq!(message.get::<String>("say").unwrap(), "Infinity");
+        assert!(!message.has("confidence"));
     }
 }

@@ -9,8 +9,7 @@ use super::speaker::{named_owner, owner_of};
 use super::spec::NativeOp;
 use super::{Op, Speaker, StepSpec, Work, link, predicate};
 use crate::catalog::Catalog;
-use crate::context::Predicate;
-use crate::context::Room;
+use crate::context::{Predicate, Room};
 use crate::contract::{
     CONTRACT_VERSION, Condition, ExecutionTarget, OnConflict, Plan, ReasonCode, Rejection,
     StepRequest, TaskType, check_id, excerpt, json_len, limits,
@@ -108,9 +107,7 @@ pub(crate) fn check_form(
     let steps = form.drafts(&plan.device_task_requests, "device_task_requests", None)?;
     let mut compensation = form.drafts(&plan.compensation, "compensation", Some("compensation"))?;
     for draft in &mut compensation {
-        if !draft.needs.is_empty()
-            && draft.needs.iter().any(|id| plan.compensation.iter().all(|it| it.id() != Some(id)))
-        {
+        if draft.needs.iter().any(|id| plan.compensation.iter().all(|it| it.id() != Some(id))) {
             return Err(invalid(
                 "depends_on: compensation runs in order, and cannot wait for other steps",
             )
@@ -132,6 +129,8 @@ pub(crate) fn check_form(
     check_id("speaker_id", owner.as_deref())?;
     let plan_id =
         plan.plan_id.clone().or_else(|| steps.iter().find_map(|it| it.spec.plan_id.clone()));
+    let mut results = BTreeMap::new();
+    results.extend(plan.step_results.iter().map(|(id, result)| (id.clone(), as_object(result))));
     Ok(CheckedPlan {
         issued_at: plan.issued_at_ms.map(WallMs),
         expires_at: plan.expires_at_ms.map(WallMs),
@@ -140,11 +139,7 @@ pub(crate) fn check_form(
         has_steps: !steps.is_empty(),
         steps,
         compensation,
-        results: plan
-            .step_results
-            .iter()
-            .map(|(id, result)| (id.clone(), as_object(result)))
-            .collect(),
+        results,
         speakers,
         owner,
         plan_id,
@@ -277,7 +272,9 @@ impl Form<'_> {
         }
         let named = request.depends_on.iter().chain(&request.after_step).chain(&request.input_from);
         let inputs = spec.ops().flat_map(|op| op.inputs.values().map(|(step, _)| step));
-        let needs = named.chain(inputs).collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        let mut needs = BTreeSet::new();
+        needs.extend(named.chain(inputs));
+        let needs = needs.into_iter().cloned().collect();
         let mut draft = Draft { spec, speaker: Speaker::of(self.plan, Some(request)), needs };
         let Plan { request_id, issued_at_ms, .. } = self.plan;
         if draft.is_immediate_stop() && (request_id.is_some() || issued_at_ms.is_some()) {
@@ -320,14 +317,15 @@ impl Form<'_> {
         let names_action = request.token_text.is_some()
             || request.capability.is_some()
             || request.task_method.is_some();
+        let off_device = |work| match request.run_at_ms {
+            Some(_) => Err(invalid("run_at_ms: only a device step can be scheduled")),
+            None => Ok(work),
+        };
         match request.task_type {
             TaskType::DeviceIntentStep | TaskType::DeviceWorkflow
                 if request.execution_target == ExecutionTarget::Cloud =>
             {
-                match request.run_at_ms {
-                    Some(_) => Err(invalid("run_at_ms: only a device step can be scheduled")),
-                    None => Ok(Work::Cloud),
-                }
+                off_device(Work::Cloud)
             }
             TaskType::DeviceIntentStep | TaskType::CloudStep if !request.steps.is_empty() => {
                 Err(invalid("steps: only a device_workflow has them"))
@@ -337,11 +335,8 @@ impl Form<'_> {
                 "steps: a device_workflow has steps, and no token or capability of its own",
             )),
             TaskType::DeviceWorkflow => self.natives(&request.steps).map(Work::Native),
-            TaskType::CloudStep if request.run_at_ms.is_some() => {
-                Err(invalid("run_at_ms: only a device step can be scheduled"))
-            }
-            TaskType::CloudStep if request.delay_ms > 0 => Ok(Work::Wait),
-            TaskType::CloudStep => Ok(Work::Cloud),
+            TaskType::CloudStep if request.delay_ms > 0 => off_device(Work::Wait),
+            TaskType::CloudStep => off_device(Work::Cloud),
         }
     }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::action::invalid;
 use super::{Draft, Link, Op, StepSpec};
 use crate::catalog::Outlives;
-use crate::context::{Predicate, Room};
-use crate::contract::{NativeStep, ReasonCode, Rejection, Submission, WaitPolicy, excerpt};
+use crate::context::Predicate;
+use crate::contract::{ReasonCode, Rejection, WaitPolicy, excerpt};
 
 /// A workflow's steps in their stored order; `None` where a step is out of the plan.
 pub(crate) struct Graph<'a>(pub Vec<Option<&'a StepSpec>>);
@@ -14,8 +14,9 @@ pub(crate) struct Graph<'a>(pub Vec<Option<&'a StepSpec>>);
 /// Resolves the drafts' dependencies, given that they will follow `earlier` in their workflow.
 pub(crate) fn link(earlier: &[Option<&StepSpec>], drafts: &mut [Draft]) -> Result<(), Rejection> {
     let specs = earlier.iter().copied().chain(drafts.iter().map(|it| Some(&it.spec)));
-    let places: BTreeMap<_, _> =
-        specs.enumerate().filter_map(|(at, spec)| Some((spec?.id.as_str(), (at, spec?)))).collect();
+    let mut places = BTreeMap::new();
+    places
+        .extend(specs.enumerate().filter_map(|(at, spec)| Some((spec?.id.as_str(), (at, spec?)))));
     let links: Result<Vec<_>, _> = drafts
         .iter()
         .map(|it| links_of(it, &places).map_err(|error| error.at_step(&it.spec.id)))
@@ -116,7 +117,7 @@ impl<'a> Graph<'a> {
             let inherit = |sets: &[Vec<(usize, &'a String)>]| {
                 let mut all: Vec<_> =
                     spec.links.iter().flat_map(|link| sets[link.step].iter().copied()).collect();
-                all.sort();
+                all.sort_unstable();
                 all.dedup();
                 all
             };
@@ -249,29 +250,4 @@ fn sequel(nodes: &[Node<'_>], at: usize, activity: &str) -> Sequel {
         }
     }
     if is_seen.contains(&true) { Sequel::AwaitsItsEnd } else { Sequel::None }
-}
-
-impl StepSpec {
-    /// What DeviceAgent is asked for this step, less the ids. `ops` are its resolved operations.
-    pub fn submission(&self, ops: &[Op], map: Option<&[Room]>) -> Submission {
-        let natives = self.natives();
-        let steps = natives.iter().zip(ops).map(|(native, op)| NativeStep {
-            step_id: native.id.clone(),
-            task_method: op.capability.device_method.clone(),
-            params: op.device_params(map),
-            depends_on: native.links.iter().map(|link| natives[link.step].id.clone()).collect(),
-            delay_ms: native.delay_ms,
-            step_completed: native.step_completed.clone(),
-        });
-        let single = ops.first().filter(|_| natives.is_empty());
-        Submission {
-            cloud_step_id: self.id.clone(),
-            task_method: single.map(|op| op.capability.device_method.clone()),
-            params: single.map(|op| op.device_params(map)),
-            steps: steps.collect(),
-            timeout_ms: self.timeout_ms(),
-            run_at_ms: self.run_at.map(|run_at| run_at.0),
-            ..Submission::default()
-        }
-    }
 }
