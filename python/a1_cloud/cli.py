@@ -2,21 +2,14 @@
 
 import argparse
 import dataclasses
-import json
 import logging
-import os
-import runpy
-import shutil
 import sqlite3
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
-from types import SimpleNamespace
 
-from . import Callbacks, Catalog, Cloud, Refused, SqliteStore, Store, fleet_cli
-from . import score as scoring
+from . import Catalog, Cloud, Refused, SqliteStore, Store, fleet_cli, planner_cli
 from .local import LocalGateway
-from .shim import shim
 from .tokens import add_robot
 
 
@@ -25,7 +18,8 @@ def main() -> None:
     args = _parser().parse_args()
     try:
         with suppress(KeyboardInterrupt):
-            _run_planner(args) if args.command in ("planner", "score") else _run(args)
+            run = planner_cli.run if args.command in planner_cli.COMMANDS else _run
+            run(args)
     except Refused as refusal:
         sys.exit(f"a1-cloud: {refusal}\n{refusal.user_message}")
     except (OSError, ValueError, sqlite3.Error) as error:
@@ -50,18 +44,8 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--port", type=int, default=8800)
     serve.add_argument("--allow-guests", action="store_true", help="obey unidentified voices too")
     serve.add_argument("--check-tokens", action="store_true", help="admit only added robots")
-    planner = command("planner", "serve a planner to `a1-bridge console --planner`")
-    planner.add_argument("--port", type=int, default=8900)
-    score = command("score", "score a planner by what a simulated robot does")
-    score.add_argument("--cases", type=Path, default=scoring.CASES, help="utterances of your own")
-    score.add_argument("--bridge", default="a1-bridge", help="the command (%(default)s)")
-    score.add_argument("--json", action="store_true", help="print only the totals, as JSON")
-    for it in (serve, planner, score):
-        it.add_argument(
-            "--callbacks", help="a Python file with planner, on_decision and the others"
-        )
-        it.add_argument("--endpoint", help="plan with the model at this OpenAI-compatible address")
-        it.add_argument("--model", help="its name; a key is read from A1_PLANNER_KEY")
+    planner_cli.add_callback_options(serve)
+    planner_cli.add_commands(command)
     command("send", "check a plan file, send it, and print its workflow's id", "robot", "plan")
     command("goal", "print where a workflow stands", "robot", "workflow")
     command("cancel", "cancel a workflow", "robot", "workflow")
@@ -82,42 +66,6 @@ def _store(args: argparse.Namespace) -> Store:
     return SqliteStore(args.db)
 
 
-def _callbacks(args: argparse.Namespace) -> Callbacks:
-    names = runpy.run_path(args.callbacks) if args.callbacks else {}
-    callbacks = Callbacks.of(SimpleNamespace(**names))
-    if not (args.endpoint or args.model):
-        return callbacks
-    if not (args.endpoint and args.model) or callbacks.planner:
-        raise ValueError("give --endpoint with --model, or a --callbacks file with a planner")
-    try:
-        from .planner import OpenAIPlanner
-    except ModuleNotFoundError:
-        raise ValueError("--endpoint needs the extra `planner`: pip install openai") from None
-    planner = OpenAIPlanner(args.endpoint, args.model, os.environ.get("A1_PLANNER_KEY"))
-    steps = callbacks.on_cloud_step or planner.cloud_step
-    return dataclasses.replace(callbacks, planner=planner, on_cloud_step=steps)
-
-
-def _run_planner(args: argparse.Namespace) -> None:
-    if (callbacks := _callbacks(args)).planner is None:
-        raise ValueError("give --endpoint with --model, or a --callbacks file with a planner")
-    if args.command == "planner":
-        with shim(callbacks, args.port) as server:
-            print(f"listening on http://127.0.0.1:{server.server_port}/", flush=True)
-            server.serve_forever()
-        return
-    if shutil.which(args.bridge) is None:
-        raise ValueError(f"{args.bridge} is not on the PATH; install it, or give --bridge")
-    results = []
-    for result in scoring.score(callbacks, scoring.load(args.cases), args.bridge, args.catalog):
-        results.append(result)
-        if not args.json:
-            print(scoring.line(result), flush=True)
-    print(json.dumps(scoring.summary(results), indent=None if args.json else 2))
-    if not all(result.passed for result in results):
-        sys.exit(1)
-
-
 def _run(args: argparse.Namespace) -> None:
     store, catalog = _store(args), Catalog(args.catalog)
     cloud = Cloud(store, catalog=catalog)
@@ -125,7 +73,7 @@ def _run(args: argparse.Namespace) -> None:
         print(f"a1-cloud: {args.robot!r} is not connected now", file=sys.stderr)
     match args.command:
         case "serve":
-            callbacks, guests = _callbacks(args), args.allow_guests
+            callbacks, guests = planner_cli.load_callbacks(args), args.allow_guests
             with closing(LocalGateway(args.port, args.check_tokens)) as gateway:
                 print(f"listening on {gateway.url}", flush=True)
                 gateway.serve(Cloud(store, gateway.post, callbacks, catalog, allow_guests=guests))
@@ -136,7 +84,7 @@ def _run(args: argparse.Namespace) -> None:
         case "goal":
             if (goal := cloud.goal(args.robot, args.workflow)) is None:
                 raise ValueError(f"{args.robot!r} has no workflow {args.workflow!r}")
-            print(json.dumps(dataclasses.asdict(goal), ensure_ascii=False, indent=2))
+            fleet_cli.show(dataclasses.asdict(goal))
         case "cancel":
             cloud.cancel(args.robot, args.workflow)
         case "stop":

@@ -11,13 +11,13 @@ from functools import partial
 from . import _core
 from .admission import Catalog, admit
 from .commands import Commands
-from .delivery import Change, Delivery, Owed, Post
+from .delivery import Delivery, Post
 from .fleet import Fleet
+from .jobs import Jobs, is_wanted, view_of
 from .records import Records
 from .store import SqliteStore, Store
-from .supervisor import Supervisor
-from .tokens import SERIAL, is_id
-from .types import Callbacks, Cancel, Decision, Goal, Json, Plan, Replan, Resume, Robot
+from .tokens import SERIAL, require_id
+from .types import Callbacks, Goal, Json, Plan, Robot
 
 log = logging.getLogger("a1_cloud")
 
@@ -43,15 +43,13 @@ class Cloud:
     ) -> None:
         self.store = store or SqliteStore()
         self._records = Records(self.store)
-        self._callbacks = callbacks or Callbacks()
+        callbacks = callbacks or Callbacks()
         self._catalog = catalog = catalog or Catalog()
         self._commands = Commands(catalog)
         self._clock = clock
-        self._delivery = Delivery(self._records, post, clock, self._wants_job)
+        self._delivery = Delivery(self._records, post, clock, partial(is_wanted, callbacks))
         self.fleet = Fleet(self._delivery, catalog)
-        self._supervisor = Supervisor(
-            self._delivery, self._callbacks, catalog, allow_guests, self._carry_out
-        )
+        self._jobs = Jobs(self._delivery, callbacks, catalog, allow_guests)
 
     def handle(self, event: Json, context: object = None, executor: Executor | None = None) -> Json:
         """Takes an event of a WebSocket API. If this raises, the robot sends it again.
@@ -85,7 +83,7 @@ class Cloud:
             except Exception:
                 log.exception("%r, %r: left for the next tick", device_id, workflow_id)
         self.fleet.tick(chores)
-        self._run_jobs(owed, executor)
+        self._jobs.run(owed, executor)
 
     def check(self, device_id: str, plan: Plan) -> Json:
         """As `a1_cloud.check`, with this robot's rooms and the vocabulary that it was taught."""
@@ -169,7 +167,7 @@ class Cloud:
 
     def goal(self, device_id: str, workflow_id: str) -> Goal | None:
         record = self._records.goal(device_id, workflow_id)
-        return None if record is None else _view(device_id, record)
+        return None if record is None else view_of(device_id, record)
 
     def robot(self, device_id: str) -> Robot:
         record = self._records.robot(device_id)
@@ -216,96 +214,12 @@ class Cloud:
         self._delivery.post_to(device_id, connection, message.replies())
         self._delivery.post_commands(device_id, steps)
         self.fleet.hear(device_id, message, body, is_new)
-        self._run_jobs(steps, executor)
+        self._jobs.run(steps, executor)
         if message.is_turn():
-            _call_on(executor, partial(self._take_turn, device_id, message, now))
-
-    def _take_turn(self, device_id: str, turn: _core.Message, heard_at_ms: int) -> None:
-        try:
-            self._supervisor.take_turn(device_id, turn, heard_at_ms)
-        except Exception:
-            log.exception("%r: a turn failed", device_id)
+            self._jobs.take_turn(device_id, message, now, executor)
 
     def _issue(self, device_id: str, command: _core.Command) -> str:
-        if not is_id(device_id):
-            raise ValueError(f"{device_id!r} is not a robot's id")
+        require_id(device_id)
         workflow_id = command.workflow_id()
-        self._change(device_id, workflow_id, lambda goal: goal.send(command, self._clock()))
+        self._jobs.change(device_id, workflow_id, lambda goal: goal.send(command, self._clock()))
         return workflow_id
-
-    def _change(self, device_id: str, workflow_id: str, change: Change) -> None:
-        self._carry_out(device_id, [self._delivery.store(device_id, workflow_id, change)])
-
-    def _wants_job(self, goal: _core.Goal, kind: str) -> bool:
-        is_supervised = goal.is_spoken() and kind != "cloud_step"
-        return is_supervised or getattr(self._callbacks, f"on_{kind}") is not None
-
-    def _carry_out(
-        self, device_id: str, owed: list[Owed], executor: Executor | None = None
-    ) -> None:
-        self._delivery.post_commands(device_id, owed)
-        self._run_jobs(owed, executor)
-
-    def _run_jobs(self, owed: list[Owed], executor: Executor | None) -> None:
-        for it in owed:
-            for job in it.jobs:
-                _call_on(executor, partial(self._run, job, it))
-
-    def _run(self, job: Json, owed: Owed) -> None:
-        # The answer is as old as its question, so what a person says meanwhile outranks it.
-        asked_at, goal = self._clock(), _view(owed.device_id, owed.goal)
-
-        def finish(record: _core.Goal) -> None:
-            if record.finish(job["key"]) and command:
-                record.send(command, asked_at)
-
-        try:
-            if owed.goal.is_spoken() and job["kind"] == "decision":
-                self._supervisor.decide(goal.device_id, goal.workflow_id, owed.goal, job["key"])
-                return
-            if owed.goal.is_spoken() and job["kind"] == "finished":
-                self._supervisor.report(goal.device_id, owed.goal)
-            command = self._call(job, goal)
-            if not (command and self._delivery.is_being_stopped(goal.device_id)):
-                self._change(goal.device_id, goal.workflow_id, finish)
-        except Exception:
-            log.exception("%r, %r: will be called again", goal.device_id, goal.workflow_id)
-
-    def _call(self, job: Json, goal: Goal) -> _core.Command | None:
-        callbacks, workflow_id = self._callbacks, goal.workflow_id
-        if job["kind"] == "finished" and callbacks.on_finished:
-            callbacks.on_finished(goal)
-        elif job["kind"] == "cloud_step" and callbacks.on_cloud_step:
-            step = job["about"]
-            if (result := callbacks.on_cloud_step(goal, step)) is not None:
-                step_id = step.get("cloud_step_id") or step["step_id"]
-                is_wrapped = isinstance(result, dict) and result.keys() == {"answer", "usage"}
-                result = result["answer"] if is_wrapped else result
-                return self._commands.result(workflow_id, step_id, result)
-        elif job["kind"] == "decision" and callbacks.on_decision:
-            match callbacks.on_decision(goal, Decision(**job["about"])):
-                case Replan(plan):
-                    robot = self._records.robot(goal.device_id)
-                    return self._commands.plan(plan, workflow_id, robot, replan=True)
-                case Cancel(compensate):
-                    return self._commands.control("cancel", workflow_id, None, compensate)
-                case Resume():
-                    return self._commands.control("resume", workflow_id)
-                case None:
-                    pass
-                case other:
-                    raise TypeError(f"on_decision gave {other!r}, not Replan, Cancel or Resume")
-        return None
-
-
-def _call_on(executor: Executor | None, work: Callable[[], None]) -> None:
-    if executor:
-        executor.submit(work)
-    else:
-        work()
-
-
-def _view(device_id: str, record: _core.Goal) -> Goal:
-    fields = json.loads(record.view())
-    fields["decision"] = fields["decision"] and Decision(**fields["decision"])
-    return Goal(device_id, **fields)

@@ -11,7 +11,7 @@ from .questions import Questions
 from .records import TOKEN
 from .rotations import Rotations
 from .store import ROBOT
-from .tokens import is_id
+from .tokens import require_id
 from .types import Coverage, FleetView, Json, Member, Mode, Recording, Rotation
 
 log = logging.getLogger("a1_cloud")
@@ -51,8 +51,7 @@ class Fleet:
         if check:
             configuration.check_names(self._catalog.native)
         for device_id in chosen:
-            if not is_id(device_id):
-                raise ValueError(f"{device_id!r} is not a robot's id")
+            require_id(device_id)
             try:
                 configuration.check_for(self._records.robot(device_id))
             except ValueError as error:

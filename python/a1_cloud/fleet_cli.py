@@ -34,24 +34,24 @@ def run(args: argparse.Namespace, fleet: Fleet) -> None:
         case "configure":
             print(_configure(args, fleet))
         case "fleet":
-            _show(dataclasses.asdict(fleet.view()))
+            show(dataclasses.asdict(fleet.view()))
         case "rotate-token":
             try:
                 fleet.rotate_token(args.robot)
             except KeyError as error:
                 raise ValueError(*error.args) from None
         case "rotation":
-            _show(dataclasses.asdict(fleet.rotation(args.robot)))
+            show(dataclasses.asdict(fleet.rotation(args.robot)))
         case "status":
             if (status := fleet.workflow_status(args.robot, args.workflow)) is None:
                 raise ValueError(f"{args.robot!r} does not know a workflow {args.workflow!r}")
-            _show(status)
+            show(status)
         case "recording":
             recording = fleet.fetch_recording(args.robot, args.name)
             # It holds what happened in someone's home.
             Path(args.file).touch(mode=0o600)
             Path(args.file).write_text(recording.text, encoding="utf-8")
-            _show({"name": recording.name, "saved": recording.saved})
+            show({"name": recording.name, "saved": recording.saved})
 
 
 def _configure(args: argparse.Namespace, fleet: Fleet) -> int:
@@ -69,5 +69,5 @@ def _configure(args: argparse.Namespace, fleet: Fleet) -> int:
     return version
 
 
-def _show(value: object) -> None:
+def show(value: object) -> None:
     print(json.dumps(value, ensure_ascii=False, indent=2))

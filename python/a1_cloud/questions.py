@@ -49,7 +49,7 @@ class Questions:
         records, now = self.delivery.records, self.delivery.clock()
         if records.robot(device_id).connection_id() is None:
             raise ConnectionError(f"{device_id!r} is not connected now")
-        item = Item(json.dumps({"question": question}), uuid.uuid4().hex, now + KEPT_MS, now)
+        item = Item(json.dumps({"question": question}), expires_at_ms=now + KEPT_MS, due_at_ms=now)
         records.change(device_id, key, lambda _: (item, None))
         if self.delivery.post:
             self.send(device_id, key)
@@ -70,7 +70,7 @@ class Questions:
         def apply(old: Item | None) -> tuple[Item | None, Json | None]:
             if old is None or (stage is not None and stage not in json.loads(old.text)):
                 return None, None
-            return Item(json.dumps(new), uuid.uuid4().hex, old.expires_at_ms), json.loads(old.text)
+            return Item(json.dumps(new), expires_at_ms=old.expires_at_ms), json.loads(old.text)
 
         return self.delivery.records.change(device_id, key, apply)
 

@@ -2,7 +2,6 @@
 
 import random
 import time
-import uuid
 from collections.abc import Callable
 
 from . import _core
@@ -53,7 +52,7 @@ class Records:
             robot = _core.Robot(old.text if old else None)
             before = robot.stored()
             outcome, text = change(robot), robot.stored()
-            new = Item(text, uuid.uuid4().hex, now_ms + OPEN_KEPT_MS, robot.due_at_ms())
+            new = Item(text, expires_at_ms=now_ms + OPEN_KEPT_MS, due_at_ms=robot.due_at_ms())
             return None if text == before else new, outcome
 
         return self.change(device_id, ROBOT, apply)
@@ -72,7 +71,8 @@ class Records:
             # Or a callback that always fails would keep its goal for ever.
             if old and not old.is_open and not is_open:
                 expires = old.expires_at_ms
-            return Item(text, uuid.uuid4().hex, expires, goal.due_at_ms(), is_open), outcome
+            new = Item(text, expires_at_ms=expires, due_at_ms=goal.due_at_ms(), is_open=is_open)
+            return new, outcome
 
         return self.change(device_id, GOAL + workflow_id, apply)
 

@@ -1,7 +1,6 @@
 """Gives a robot a new token over its link. The token itself is never stored or logged."""
 
 import json
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -24,7 +23,7 @@ class Rotations:
             credentials = _core.Credentials(old.text)
             credentials.rotate()
             # Due even if the robot seems offline: it may be connecting at this moment.
-            return Item(credentials.stored(), uuid.uuid4().hex, due_at_ms=0), None
+            return Item(credentials.stored(), due_at_ms=0), None
 
         self.delivery.records.change(device_id, TOKEN, ask)
         if self.delivery.post:
@@ -58,7 +57,7 @@ class Rotations:
                 command = credentials.take_due(robot, new_token(), delivery.clock())
             text, due_at_ms = credentials.stored(), credentials.due_at_ms(robot)
             is_same = (text, due_at_ms) == (old.text, old.due_at_ms)
-            new = None if is_same else Item(text, uuid.uuid4().hex, due_at_ms=due_at_ms)
+            new = None if is_same else Item(text, due_at_ms=due_at_ms)
             # Only to the connection whose own token has just been checked.
             connection = robot.connection_id()
             return new, (connection, command) if connection and command else None

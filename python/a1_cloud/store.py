@@ -3,7 +3,8 @@
 import os
 import sqlite3
 import threading
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 from typing import Protocol
 
 # The key of a robot's own record.
@@ -14,7 +15,7 @@ ROBOT = "robot"
 class Item:
     text: str
     # Unique to the write that made it.
-    version: str
+    version: str = field(default_factory=lambda: uuid.uuid4().hex)
     expires_at_ms: int | None = None
     due_at_ms: int | None = None
     is_open: bool = False

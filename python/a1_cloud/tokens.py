@@ -1,7 +1,6 @@
 """Binds a token to a device id. Only the token's hash is stored."""
 
 import secrets
-import uuid
 from collections.abc import Mapping
 
 from . import _core
@@ -27,7 +26,7 @@ def add_robot(store: Store, device_id: str, token: str | None = None) -> str:
     def replace(old: Item | None) -> tuple[Item, None]:
         credentials = _core.Credentials(old.text if old else None)
         credentials.replace(_encodable(token))
-        return Item(credentials.stored(), uuid.uuid4().hex), None
+        return Item(credentials.stored()), None
 
     Records(store).change(device_id, TOKEN, replace)
     return token
@@ -71,6 +70,11 @@ def _header(headers: Mapping[str, str], name: str) -> str:
 
 def is_id(text: str) -> bool:
     return isinstance(text, str) and 0 < len(text.encode(errors="replace")) <= ID_BYTES
+
+
+def require_id(device_id: str) -> None:
+    if not is_id(device_id):
+        raise ValueError(f"{device_id!r} is not a robot's id")
 
 
 def _encodable(token: str) -> str:
