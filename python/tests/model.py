@@ -10,10 +10,10 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from rig import fleet, move, until
+from rig import ended, fleet, move, serving, until
 
 from a1_cloud import Callbacks, Cloud, Replan, SqliteStore
 from a1_cloud.local import LocalGateway
@@ -81,10 +81,10 @@ class MortalStore(SqliteStore):
 
 @contextmanager
 def modelled(robots, kill_rate, callbacks=None):
-    with tempfile.TemporaryDirectory() as home, closing(Model(kill_rate)) as model:
+    with tempfile.TemporaryDirectory() as home:
+        model = Model(kill_rate)
         cloud = Cloud(MortalStore(Path(home) / "db", model), model.post_from_handler, callbacks)
-        threading.Thread(target=model.serve, args=(cloud,), daemon=True).start()
-        with fleet(model.url, robots, "--block", "안방"):
+        with serving(model, cloud), fleet(model.url, robots, "--block", "안방"):
             ids = [f"a1-{number:04}" for number in range(1, robots + 1)]
             until(lambda: all(cloud.robot(it).connected for it in ids), "the fleet", 300)
             yield model, cloud, ids
@@ -142,7 +142,7 @@ def run_one(steps):
         model.counts.clear()
         model.times.clear()
         started, workflow = time.monotonic(), cloud.send(robot, steps)
-        goal = until(lambda: (it := cloud.goal(robot, workflow)).end and it, "the end")
+        goal = ended(cloud, robot, workflow)
         took = time.monotonic() - started
         # Long enough for the question about the counters.
         time.sleep(2)

@@ -4,21 +4,29 @@ import hashlib
 import json
 import logging
 import subprocess
-import sys
-import threading
 import time
-from contextlib import closing, contextmanager
-from pathlib import Path
 
 import pytest
 from model import Model, MortalStore
-from rig import BINARY, fleet, move, running, until
+from rig import (
+    BINARY,
+    PROGRAM,
+    credentials,
+    effect,
+    ended,
+    fleet,
+    hear,
+    move,
+    serve_command,
+    serving,
+    until,
+)
 from scripted import go
 
 from a1_cloud import Callbacks, Cloud, Coverage, Item, Refused, SqliteStore
 from a1_cloud.local import LocalGateway
 from a1_cloud.simulated import SimulatedRobot
-from a1_cloud.tokens import add_robot, authorize
+from a1_cloud.tokens import add_robot
 
 VOCABULARY = '[tokens.sk_bedroom]\ncapability = "move"\nparams = { position = "안방" }\n'
 TAUGHT = [{"cloud_step_id": "go", "token_text": "<sk_bedroom>()<sk_end>"}]
@@ -34,27 +42,8 @@ HELLO = {
 }
 
 
-@contextmanager
-def serving(gateway, cloud):
-    with closing(gateway):
-        threading.Thread(target=gateway.serve, args=[cloud], daemon=True).start()
-        yield
-
-
-def hear(cloud, message, device_id="a1", **caller):
-    request = {"connectionId": "c", "connectedAt": 1, "eventType": "MESSAGE"}
-    request["authorizer"] = {"principalId": device_id, **caller}
-    cloud.handle({"requestContext": request, "body": json.dumps(message)})
-
-
-def ended(cloud, robot, workflow):
-    return until(lambda: (goal := cloud.goal(robot, workflow)).end and goal, workflow)
-
-
 def allows(store, device_id, token):
-    headers = {"Authorization": f"Bearer {token}", "X-Device-Id": device_id}
-    answer = authorize(store, {"headers": headers, "methodArn": "arn"})
-    return answer["policyDocument"]["Statement"][0]["Effect"] == "Allow"
+    return effect(store, credentials(device_id, token)) == "Allow"
 
 
 def test_a_rollout_and_its_counts_are_right_though_handlers_die_and_overtake(tmp_path):
@@ -204,17 +193,11 @@ def test_the_view_of_2000_robots_is_quick():
 
 
 def test_the_commands_configure_a_fleet_and_fetch_a_recording(tmp_path):
-    program = Path(sys.executable).with_name("a1-cloud")
-
     def run(*arguments):
-        return subprocess.check_output([program, *arguments], cwd=tmp_path, text=True)
+        return subprocess.check_output([PROGRAM, *arguments], cwd=tmp_path, text=True)
 
     (tmp_path / "words.toml").write_text(VOCABULARY)
-    serve = [program, "serve", "--port", "0"]
-    with (
-        running(serve, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server,
-        fleet(server.stdout.readline().split()[-1], 1),
-    ):
+    with serve_command(tmp_path) as (_, url), fleet(url, 1):
         cloud, robot = Cloud(SqliteStore(tmp_path / "a1-cloud.sqlite")), "a1-0001"
         until(lambda: cloud.robot(robot).rooms, "the map")
         assert run("configure", "--all", "--vocabulary", "words.toml") == "1\n"

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from rig import ROOT, fleet, free_port, listens, move, running, until
+from rig import ROOT, credentials, ended, fleet, free_port, listens, move, running, until
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -47,24 +47,24 @@ def gateway(dynamo, monkeypatch, tmp_path):
         yield f"ws://127.0.0.1:{ports[0]}"
 
 
+def assert_turned_away(gateway, device_id, token):
+    headers = credentials(device_id, token)
+    with pytest.raises(InvalidStatus):
+        connect(gateway, additional_headers=headers, proxy=None, open_timeout=60).close()
+
+
 def test_walkthroughs_2_and_4(dynamo, gateway, tmp_path):
     cloud = aws.from_environment()
     token = tokens.add_robot(dynamo, "a1-0001")
-    with pytest.raises(InvalidStatus):
-        headers = {"Authorization": f"Bearer {token}", "X-Device-Id": "a1-0002"}
-        connect(gateway, additional_headers=headers, proxy=None, open_timeout=60).close()
+    assert_turned_away(gateway, "a1-0002", token)
     (tmp_path / "token").write_text(token)
 
     def walk(number, *options):
         # Sent while the robot is away, so its connection has to bring it.
         plan = (ROOT / f"examples/plans/walkthrough-{number}.json").read_text()
         workflow = cloud.send("a1-0001", plan)
-
-        def ended():
-            return (goal := cloud.goal("a1-0001", workflow)).end and goal
-
         with fleet(gateway, 1, "--token-file", tmp_path / "token", *options):
-            goal = until(ended, f"walkthrough {number}")
+            goal = ended(cloud, "a1-0001", workflow)
         until(lambda: not cloud.robot("a1-0001").connected, "$disconnect")
         return goal
 
@@ -93,8 +93,6 @@ def test_a_token_is_rotated_through_the_authorizer(dynamo, gateway, tmp_path):
 
     with fleet(gateway, 1, "--token-file", tmp_path / "token"):
         until(is_done, "the rotation")
-        with pytest.raises(InvalidStatus):
-            headers = {"Authorization": f"Bearer {old}", "X-Device-Id": "a1-0001"}
-            connect(gateway, additional_headers=headers, proxy=None, open_timeout=60).close()
+        assert_turned_away(gateway, "a1-0001", old)
         until(lambda: cloud.fleet.view().versions["mode"] == {"non_motion": 1}, "the rollout")
         assert cloud.fleet.workflow_status("a1-0001", "none", timeout_s=60) is None

@@ -1,12 +1,10 @@
 import json
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from rig import ROOT, fleet, move, running, until
+from rig import PROGRAM, ROOT, credentials, effect, ended, fleet, hear, move, serve_command, until
 
 from a1_cloud import (
     Callbacks,
@@ -21,7 +19,7 @@ from a1_cloud import (
     check,
 )
 from a1_cloud.store import ROBOT
-from a1_cloud.tokens import add_robot, authorize
+from a1_cloud.tokens import add_robot
 
 DAY_MS = 86_400_000
 
@@ -40,9 +38,7 @@ class Rig:
         self.posted.append((connection, json.loads(text)["type"]))
 
     def hear(self, message, connection=1, kind="MESSAGE"):
-        request = {"connectionId": f"c{connection}", "connectedAt": connection, "eventType": kind}
-        request["authorizer"] = {"principalId": "a1"}
-        return self.cloud.handle({"requestContext": request, "body": json.dumps(message)})
+        hear(self.cloud, message, connection, kind)
 
     def event(self, seq, name, **fields):
         event = {"type": "task_event", "event_fingerprint": f"f{seq}", "seq": seq, "ts_ms": 0}
@@ -151,15 +147,10 @@ def test_a_token_opens_only_its_own_robot_in_any_header_case():
     store = SqliteStore(":memory:")
     token = add_robot(store, "a1")
     add_robot(store, "a2")
-
-    def effect(headers):
-        answer = authorize(store, {"headers": headers, "methodArn": "arn"})
-        return answer["policyDocument"]["Statement"][0]["Effect"]
-
-    assert effect({"AUTHORIZATION": f"bearer {token}", "x-device-id": "a1"}) == "Allow"
+    assert effect(store, {"AUTHORIZATION": f"bearer {token}", "x-device-id": "a1"}) == "Allow"
     for device, shown in [("a2", token), ("a3", token), ("a1", ""), ("a1", "한글"), ("", token)]:
-        assert effect({"Authorization": f"Bearer {shown}", "X-Device-Id": device}) == "Deny"
-    assert effect(None) == "Deny"
+        assert effect(store, credentials(device, shown)) == "Deny"
+    assert effect(store, None) == "Deny"
 
 
 def test_both_stores_write_conditionally(dynamo):
@@ -179,16 +170,16 @@ def test_both_stores_write_conditionally(dynamo):
 
 
 def test_the_command_serves_a_fleet_with_a_site_catalog(tmp_path):
-    program = Path(sys.executable).with_name("a1-cloud")
     catalog = ["--catalog", ROOT / "examples/catalogs/sources.toml"]
-    serve = [program, "serve", "--port", "0", "--callbacks", ROOT / "python/deploy/callbacks.py"]
-    with running(serve, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
-        url = server.stdout.readline().split()[-1]
-        with fleet(url, 1, "--dialect", "sources", *catalog):
-            cloud = Cloud(SqliteStore(tmp_path / "a1-cloud.sqlite"))
-            until(lambda: cloud.robot("a1-0001").rooms, "the map")
-            send = [program, "send", "a1-0001", ROOT / "examples/plans/walkthrough-2.json"]
-            subprocess.run([*send, *catalog], cwd=tmp_path, check=True)
-            until(lambda: cloud.goal("a1-0001", "wf_walkthrough_2").end, "the end")
-            ends = (line for line in server.stdout if "needs a decision" not in line)
-            assert next(ends) == "'a1-0001' 'wf_walkthrough_2' completed\n"
+    callbacks = ["--callbacks", ROOT / "python/deploy/callbacks.py"]
+    with (
+        serve_command(tmp_path, *callbacks) as (server, url),
+        fleet(url, 1, "--dialect", "sources", *catalog),
+    ):
+        cloud = Cloud(SqliteStore(tmp_path / "a1-cloud.sqlite"))
+        until(lambda: cloud.robot("a1-0001").rooms, "the map")
+        send = [PROGRAM, "send", "a1-0001", ROOT / "examples/plans/walkthrough-2.json"]
+        subprocess.run([*send, *catalog], cwd=tmp_path, check=True)
+        ended(cloud, "a1-0001", "wf_walkthrough_2")
+        ends = (line for line in server.stdout if "needs a decision" not in line)
+        assert next(ends) == "'a1-0001' 'wf_walkthrough_2' completed\n"

@@ -2,14 +2,13 @@
 
 import json
 import subprocess
-import sys
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from rig import BINARY, ROOT, until
+from rig import BINARY, PROGRAM, ROOT, serving, until
 from scripted import ANSWERS, clean, go
 
 from a1_cloud import Callbacks, Catalog, Cloud, SqliteStore, score
@@ -25,10 +24,10 @@ class Home:
 
     def __init__(self, stack, catalog=None, speed=300, cloud_settings=""):
         self.answers, self.asked, self.utterances = [], [], []
-        gateway = stack.enter_context(closing(LocalGateway(0)))
+        gateway = LocalGateway(0)
         callbacks = Callbacks(planner=self.answer, on_cloud_step=lambda _, it: self.answer(it))
         self.cloud = Cloud(SqliteStore(":memory:"), gateway.post, callbacks, Catalog(catalog))
-        threading.Thread(target=gateway.serve, args=[self.cloud], daemon=True).start()
+        stack.enter_context(serving(gateway, self.cloud))
         robot = SimulatedRobot(BINARY, gateway.url, "a1", speed, catalog, cloud_settings)
         self.robot = stack.enter_context(robot)
         stack.callback(self.assert_nothing_said_is_kept)
@@ -210,7 +209,7 @@ def endpoint():
 
 
 def run_score(*options):
-    command = [sys.executable, "-c", "from a1_cloud.cli import main; main()", "score", "--json"]
+    command = [PROGRAM, "score", "--json"]
     done = subprocess.run(
         [*command, "--bridge", BINARY, *options], capture_output=True, text=True, check=False
     )
