@@ -9,9 +9,8 @@ import tarfile
 from pathlib import Path
 
 from rig import new_rig
-from testbed.plans import cancel, capability, clean, move, plan
+from testbed.plans import SPEAK, cancel, capability, clean, move, plan
 
-SPEAK = capability("speak", text="안녕하세요")
 FINISHED = [plan("checkpointed", SPEAK), plan("journalled", SPEAK)]
 LIVE = [
     plan("live-delayed", {**SPEAK, "delayMs": 86_400_000}),

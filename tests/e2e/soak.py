@@ -10,12 +10,11 @@ from collections.abc import Callable
 from rig import Rig, new_rig
 from rig.cloud import Cloud
 from testbed import Json
-from testbed.plans import capability, move, plan
+from testbed.plans import SPEAK, capability, move, plan
 from testbed.waiting import matching, until
 
 LAST_EVENTS = {"WORKFLOW_COMPLETED", "WORKFLOW_FAILED", "WORKFLOW_CANCELLED"}
 ROOMS = ["주방", "거실", "작은방", "안방"]
-SPEAK = capability("speak", text="안녕하세요")
 DIM = capability("set_config", key="led_brightness", value=10)
 
 

@@ -10,17 +10,16 @@ from pathlib import Path
 import pytest
 
 from make_store_fixture import FINISHED, LIVE
-from testbed.plans import cancel, capability, move, plan
+from rig import restart
+from testbed.plans import SPEAK, cancel, capability, move, plan
 from testbed.waiting import matching, until
-
-SPEAK = capability("speak", text="안녕하세요")
 
 
 def until_accepted(cloud, command):
     def is_taken():
-        request_id = cloud.post(command)
         # A bridge that takes up its store again answers with a new hello, and may owe no receipt.
         hellos = len(matching(cloud.messages, type="hello"))
+        request_id = cloud.post(command)
         until(lambda: request_id in cloud.receipts or hellos_after(hellos), "an answer")
         return cloud.receipts.get(request_id, {}).get("status") in ("accepted", "duplicate")
 
@@ -44,9 +43,7 @@ def test_on_a_full_disk_only_stops_run(rig, cloud):
     bridge.limit_files(resource.RLIM_INFINITY)
     until_accepted(cloud, plan("later", SPEAK))
     cloud.expect(eventName="WORKFLOW_COMPLETED", cloud_workflow_id="later")
-    bridge.kill()
-    bridge.start()
-    hello = cloud.expect(len(matching(cloud.messages, type="hello")) + 1, type="hello")
+    hello = restart(bridge, cloud)
     assert hello["workflows"] == [] and not hello.get("state_lost")
     assert robot.submissions() == [("moving", "step_1"), ("later", "step_1")]
 
@@ -80,11 +77,7 @@ def test_a_cancel_is_stored_though_the_database_cannot_grow(rig, cloud):
     while cloud.command(plan(f"filler{len(cloud.receipts)}", SPEAK))["status"] == "accepted":
         assert len(cloud.receipts) < 2000, "the disk never filled"
     assert cloud.command(cancel("wf"))["status"] == "accepted"
-    bridge.kill()
-    cloud.messages.clear()
-
-    bridge.start()
-    hello = cloud.expect(type="hello")
+    hello = restart(bridge, cloud)
     assert not hello.get("state_lost")
     assert "wf" not in [it["cloud_workflow_id"] for it in hello["workflows"]]
 
@@ -94,9 +87,7 @@ def test_a_refused_workflow_does_not_turn_up_after_a_crash(rig, cloud):
     bridge = rig.connected(cloud)
     bridge.limit_files(0)
     assert cloud.command(plan("wf", move("안방")))["reason_code"] == "STORAGE_UNAVAILABLE"
-    bridge.kill()
-    bridge.start()
-    hello = cloud.expect(2, type="hello")
+    hello = restart(bridge, cloud)
     assert hello["workflows"] == [] and not hello.get("state_lost")
     assert robot.submissions() == []
 
@@ -115,11 +106,8 @@ def test_a_disk_that_fills_during_a_checkpoint_loses_nothing(rig, cloud):
     until_accepted(cloud, workflow)
     total = len(accepted) + 1
     until(lambda: len(cloud.events(eventName="WORKFLOW_COMPLETED")) == total, "every end")
-    bridge.kill()
-    cloud.messages.clear()
 
-    bridge.start()
-    assert not cloud.expect(type="hello").get("state_lost")
+    assert not restart(bridge, cloud).get("state_lost")
     assert {cloud.command(workflow)["status"] for workflow in accepted} == {"duplicate"}
     assert agent.submissions == total
 

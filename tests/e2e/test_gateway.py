@@ -1,13 +1,7 @@
 """What a gateway in front of the cloud does to the link."""
 
-import ssl
-import subprocess
 import time
 
-import pytest
-from cryptography.x509 import Version, load_pem_x509_certificate
-
-from rig.certificates import Authority
 from soak import decision
 from testbed.plans import capability, move, plan
 from testbed.waiting import matching, until
@@ -74,32 +68,3 @@ def test_route_responses_start_no_loop(rig, cloud):
     assert cloud.command(plan("wf", capability("get_battery")))["status"] == "accepted"
     time.sleep(0.2)
     assert len(matching(cloud.messages, status="rejected")) == 5
-
-
-def test_a_signal_says_what_fired_it(rig, cloud):
-    rig.simulator("--battery", "21")
-    rig.connected(cloud)
-    cloud.command(plan("wf", *[move(room) for room in ["거실", "안방"] * 10]))
-    assert cloud.expect(signal="LOW_BATTERY")["params"]["percent"] <= 20
-
-
-def test_a_self_signed_certificate_is_explained(rig):
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout k -out ca.pem"
-    subprocess.run(make.split(), cwd=rig.home, check=True, capture_output=True)
-    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    server.load_cert_chain(rig.home / "ca.pem", rig.home / "k")
-    rig.bridge(rig.cloud(server), cloud_ca_file="ca.pem").start().expect_log("CA:FALSE")
-
-
-def test_a_version_1_client_certificate_is_explained(rig):
-    for command in (
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.k -out own-ca.pem",
-        "req -newkey rsa:2048 -nodes -subj /CN=robot -keyout robot.key -out csr",
-        "x509 -req -in csr -CA own-ca.pem -CAkey ca.k -out robot.pem",
-    ):
-        subprocess.run(["openssl", *command.split()], cwd=rig.home, check=True, capture_output=True)
-    if load_pem_x509_certificate((rig.home / "robot.pem").read_bytes()).version != Version.v1:
-        pytest.skip("this OpenSSL issues only version 3")
-    files = {"cloud_client_cert_file": "robot.pem", "cloud_client_key_file": "robot.key"}
-    bridge = rig.bridge(rig.cloud(Authority(rig.home, "ca").server()), **files).start()
-    assert "robot.pem" in bridge.expect_log("version 1")

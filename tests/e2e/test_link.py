@@ -7,7 +7,7 @@ import pytest
 
 from rig.cloud import FRAME_BYTES
 from soak import backlog
-from testbed.plans import cancel, capability, move, plan
+from testbed.plans import SPEAK, cancel, capability, move, plan
 from testbed.waiting import matching, until
 
 # Over half a megabyte of events, which is more than both sockets' buffers hold.
@@ -149,7 +149,7 @@ def test_a_pong_acknowledges_for_a_cloud_without_acks(rig, cloud):
 def test_an_idle_bridge_neither_wakes_nor_writes(rig, cloud):
     rig.agent()
     bridge = rig.connected(cloud, cloud_ping_interval_ms=600_000)
-    cloud.command(plan("wf", capability("speak", text="안녕하세요")))
+    cloud.command(plan("wf", SPEAK))
     cloud.expect(eventName="WORKFLOW_COMPLETED")
 
     def is_still():
@@ -163,3 +163,15 @@ def test_an_idle_bridge_neither_wakes_nor_writes(rig, cloud):
 def test_a_burst_faster_than_the_disk_is_slowed_down_and_not_dropped(rig):
     # A debug build pages in much more code.
     backlog(rig, count=10_000, growth_kib=8192)
+
+
+def test_expiry_goes_by_the_date_of_the_handshake(rig, cloud):
+    cloud.clock_behind_s = 120
+    rig.agent()
+    rig.connected(cloud)
+    now_ms = (time.time() - 120) * 1000
+    speak = capability("speak", text="네")
+    fresh = {**plan("fresh", speak), "issued_at_ms": now_ms, "expires_at_ms": now_ms + 60_000}
+    assert cloud.command(fresh)["status"] == "accepted"
+    stale = {**plan("stale", speak), "expires_at_ms": now_ms - 5_000}
+    assert cloud.command(stale)["reason_code"] == "EXPIRED"

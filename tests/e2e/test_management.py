@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from rig import new_rig
+from rig import new_rig, restart
 from rig.cloud import TOKEN
 from testbed.plans import capability, move, plan
 from testbed.waiting import matching, until
@@ -22,13 +22,6 @@ QUICK = {"cloud_ping_interval_ms": 100}
 
 def rotate(token):
     return {"type": "rotate_token", "token": token}
-
-
-def restart(bridge, cloud):
-    bridge.kill()
-    cloud.messages.clear()
-    bridge.start()
-    return cloud.expect(type="hello")
 
 
 def stored_text(bridge):

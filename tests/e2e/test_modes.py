@@ -7,10 +7,9 @@ from testbed.plans import capability, move, plan
 
 def test_a_bridge_in_shadow_leaves_another_bridges_task_alone(rig, cloud):
     agent = rig.agent()
-    ids = {"cloud_workflow_id": "wf", "cloud_step_id": "go", "taskMethod": "setMoveTo"}
     live = rig.connected(cloud)
     cloud.command(plan("wf", move("안방")))
-    task = {**ids, **agent.expect_move()}
+    task = agent.expect_move()
     live.kill()
     live.state_dir.rename(rig.home / "the other bridge's")
 

@@ -1,4 +1,4 @@
-"""`probe --active` against both simulated DeviceAgents, and against broken ones."""
+"""`probe` against both simulated DeviceAgents, and against broken ones."""
 
 import json
 import signal
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from rig.processes import BINARY
+from testbed.plans import move, plan
 from testbed.waiting import PATIENCE_S
 
 SOURCES = str(Path(__file__).parents[2] / "examples/catalogs/sources.toml")
@@ -111,6 +112,13 @@ def test_nothing_is_done_without_a_yes_or_in_shadow_mode(rig, cloud):
     assert "shadow" in report["cut_short"]
 
 
+def test_a_disabled_move_is_not_tried(rig, cloud):
+    robot = simulate(rig)
+    code, report = probe(rig.bridge(cloud, policy_disabled=["move"]))
+    assert (code, robot.journal("departed")) == (1, [])
+    assert "policy.disabled" in report["cut_short"]
+
+
 @pytest.mark.parametrize("how", ["ctrl-c", "button"])
 def test_a_stop_ends_the_probe_and_no_second_move_follows(rig, cloud, how):
     robot = simulate(rig, speed=1)
@@ -125,3 +133,15 @@ def test_a_stop_ends_the_probe_and_no_second_move_follows(rig, cloud, how):
     assert report["cut_short"]
     robot.expect("halted")
     assert len(robot.journal("departed")) == 1
+
+
+def test_a_probe_only_reads(rig, cloud):
+    robot = rig.simulator()
+    bridge = rig.connected(cloud)
+    cloud.command(plan("wf", move("거실")))
+    cloud.expect(eventName="WORKFLOW_COMPLETED")
+    passive = [BINARY, "probe", "--json", "--config", bridge.config]
+    report = json.loads(subprocess.run(passive, capture_output=True, check=True).stdout)
+    assert {call["status"] for call in report["calls"].values()} == {"supported"}
+    assert (report["echoes_ids"], report["missing_methods"]) == (True, [])
+    assert robot.submissions() == [("wf", "step_1")]

@@ -1,9 +1,10 @@
 """TLS. Every test here and elsewhere also fails if the log, at its most verbose, shows a token."""
 
 import ssl
+import subprocess
 
 import pytest
-from cryptography.x509 import DNSName
+from cryptography.x509 import DNSName, Version, load_pem_x509_certificate
 
 from rig.certificates import Authority
 from testbed.plans import move, plan
@@ -71,3 +72,25 @@ def test_a_key_of_another_certificate_stops_the_start(rig, authority):
     bridge = rig.bridge(rig.cloud(authority.server()), **files).start()
     assert bridge.process.wait() != 0
     assert "other.key: does not fit" in bridge.expect_log("bridge.toml: cloud.client_key_file")
+
+
+def test_a_self_signed_certificate_is_explained(rig):
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout k -out ca.pem"
+    subprocess.run(make.split(), cwd=rig.home, check=True, capture_output=True)
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    server.load_cert_chain(rig.home / "ca.pem", rig.home / "k")
+    rig.bridge(rig.cloud(server), cloud_ca_file="ca.pem").start().expect_log("CA:FALSE")
+
+
+def test_a_version_1_client_certificate_is_explained(rig):
+    for command in (
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.k -out own-ca.pem",
+        "req -newkey rsa:2048 -nodes -subj /CN=robot -keyout robot.key -out csr",
+        "x509 -req -in csr -CA own-ca.pem -CAkey ca.k -out robot.pem",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=rig.home, check=True, capture_output=True)
+    if load_pem_x509_certificate((rig.home / "robot.pem").read_bytes()).version != Version.v1:
+        pytest.skip("this OpenSSL issues only version 3")
+    files = {"cloud_client_cert_file": "robot.pem", "cloud_client_key_file": "robot.key"}
+    bridge = rig.bridge(rig.cloud(Authority(rig.home, "ca").server()), **files).start()
+    assert "robot.pem" in bridge.expect_log("version 1")

@@ -1,9 +1,5 @@
 """The robot team's walkthroughs, with the bridge and the simulator as two processes."""
 
-import json
-import subprocess
-
-from rig.processes import BINARY
 from testbed.plans import cancel, clean, move, plan
 
 
@@ -73,16 +69,4 @@ def test_an_interruption_stops_the_robot(rig, cloud):
     assert [step["state"] for step in last["steps"]] == ["CANCELLED"] * 3
     assert last["stop_confirmed"]
     robot.expect("halted")
-    assert robot.submissions() == [("wf", "step_1")]
-
-
-def test_a_probe_only_reads(rig, cloud):
-    robot = rig.simulator()
-    bridge = rig.connected(cloud)
-    cloud.command(plan("wf", move("거실")))
-    cloud.expect(eventName="WORKFLOW_COMPLETED")
-    command = [BINARY, "probe", "--json", "--config", bridge.config]
-    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert {call["status"] for call in report["calls"].values()} == {"supported"}
-    assert (report["echoes_ids"], report["missing_methods"]) == (True, [])
     assert robot.submissions() == [("wf", "step_1")]

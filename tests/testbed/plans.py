@@ -15,6 +15,9 @@ def capability(name: str, **params: object) -> Json:
     return {"capability": name, "params": params}
 
 
+SPEAK = capability("speak", text="안녕하세요")
+
+
 def in_sequence(steps: dict[str, Json]) -> list[Json]:
     """Requests for the steps, under their ids. Each waits for the one before."""
     ids = list(steps)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from testbed import Json
 from testbed.bridge import Setting
 
 from .agent import Agent
@@ -38,6 +39,14 @@ class Rig:
         bridge = self.bridge(cloud, **settings).start()
         cloud.expect(type="device_context")
         return bridge
+
+
+def restart(bridge: Bridge, cloud: Cloud) -> Json:
+    """Kills the bridge, forgets what the cloud has heard, and gives the next start's hello."""
+    bridge.kill()
+    cloud.messages.clear()
+    bridge.start()
+    return cloud.expect(type="hello")
 
 
 @contextmanager
