@@ -1,12 +1,11 @@
 // Who may use the console.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import { writeFile } from "node:fs/promises";
 import { get } from "node:http";
 import { test } from "node:test";
 
-import { directory, open, start } from "./harness.js";
+import { directory, open, runToEnd, start } from "./harness.js";
 
 async function tokenFile(text) {
   const path = `${await directory()}/token`;
@@ -67,7 +66,7 @@ test("it refuses a foreign Host or Origin, and other addresses without a token",
     assert.equal(await status(path, { origin: "https://site.example" }), 403);
   }
   const args = ["console", "--no-sim", "--listen", "0.0.0.0:0"];
-  const refused = spawnSync(process.env.A1_BRIDGE, args, { encoding: "utf8", timeout: 30_000 });
+  const refused = runToEnd(...args);
   assert.match(refused.stderr, /needs --token-file/);
   assert.notEqual(refused.status, 0);
 });

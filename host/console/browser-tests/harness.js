@@ -1,9 +1,9 @@
 // Starts the real binary and a headless Chromium. A1_BRIDGE and CHROMIUM name the two programs.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { createInterface } from "node:readline";
 import { after } from "node:test";
@@ -55,6 +55,10 @@ export function start(test, ...args) {
   };
 }
 
+/** For a command that should refuse to start. */
+export const runToEnd = (...args) =>
+  spawnSync(process.env.A1_BRIDGE, args, { encoding: "utf8", timeout: 30_000 });
+
 /** A simulator and a bridge, each in a process of its own. `settings` are added to the bridge's. */
 export async function startRobot(test, { cloud }, id, settings = "") {
   const folder = await directory();
@@ -91,6 +95,13 @@ function helpers(page, url) {
       await page.waitForURL((now) => now.href !== before && now.searchParams.has("workflow"));
       page.sentAt = Date.now();
     },
+    async save() {
+      const [download] = await Promise.all([page.waitForEvent("download"), click("Save")]);
+      const text = await readFile(await download.path(), "utf8");
+      return { name: download.suggestedFilename(), text };
+    },
+    upload: (name, text) =>
+      page.setInputFiles("#file", { name, mimeType: "text/plain", buffer: Buffer.from(text) }),
     gone: (selector) => page.locator(selector).first().waitFor({ state: "detached" }),
     texts: (selector) => page.locator(selector).allTextContents(),
     runsOf: async (robot) => (await api(`state?robot=${robot}`)).robot.runs,

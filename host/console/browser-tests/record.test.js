@@ -1,11 +1,9 @@
 // The console keeps what it saw.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
-import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 
-import { move, ready } from "./harness.js";
+import { move, ready, runToEnd } from "./harness.js";
 
 const PLAN = {
   utterance: "안방으로 가줘",
@@ -56,26 +54,19 @@ test("a saved run opens in another console, and commands nothing there", async (
   await first.write(PLAN);
   await first.send();
   await first.see(".card", "PATH_BLOCKED");
-  const [download] = await Promise.all([first.page.waitForEvent("download"), first.click("Save")]);
-  const saved = await readFile(await download.path(), "utf8");
+  const { text: saved } = await first.save();
 
-  const { page, see, click, goalIs, runsOf, shoot } = await ready(t, 100);
-  const offer = (text) =>
-    page.setInputFiles("#file", {
-      name: "run.json",
-      mimeType: "application/json",
-      buffer: Buffer.from(text),
-    });
+  const { page, see, click, goalIs, runsOf, shoot, upload } = await ready(t, 100);
   for (const [text, message] of [
     [saved.slice(0, 300), "run.json: this is not a saved run: it is not JSON"],
     [JSON.stringify(PLAN), "If it is a plan"],
     [saved.replace("a1-console-run/1", "a1-console-run/2"), "reads the format"],
     [saved.replace('"steps": [', '"steps": [1,'), "damaged: run.goal.steps[0]"],
   ]) {
-    await offer(text);
+    await upload("run.json", text);
     await see("#notice", message);
   }
-  await offer(`\ufeff${saved.replaceAll("\n", "\r\n")}`);
+  await upload("run.json", `\ufeff${saved.replaceAll("\n", "\r\n")}`);
   await see("#about", "from a file");
   await page.reload();
   await see(".card", "PATH_BLOCKED");
@@ -93,6 +84,6 @@ test("a saved run opens in another console, and commands nothing there", async (
 test("two consoles do not share a record", async (t) => {
   const { record } = await ready(t, 10);
   const args = ["console", "--no-sim", "--listen", "127.0.0.1:0", "--state-dir", record];
-  const second = spawnSync(process.env.A1_BRIDGE, args, { encoding: "utf8", timeout: 30_000 });
+  const second = runToEnd(...args);
   assert.match(second.stderr, /--state-dir takes another: another console is using it/);
 });

@@ -1,21 +1,13 @@
 // The recording's page.
 
 import assert from "node:assert/strict";
-import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 
 import { move, ready, remote } from "./harness.js";
 
-const choose = (page, text) =>
-  page.setInputFiles("#file", {
-    name: "mine.jsonl",
-    mimeType: "text/plain",
-    buffer: Buffer.from(text),
-  });
-
 test("a recording is fetched, saved and opened, and a changed one shows its difference", async (t) => {
   const app = await ready(t, 100);
-  const { page, see, click, texts, shoot } = app;
+  const { page, see, click, texts, shoot, save, upload } = app;
   await app.happen({ do: "block_path", room: "안방" });
   await app.write([move("<i>go</i>", "거실"), move("on", "안방", "<i>go</i>")]);
   await app.send();
@@ -33,18 +25,17 @@ test("a recording is fetched, saved and opened, and a changed one shows its diff
   assert.deepEqual(new Set(await texts("#moments .badge")), new Set(["dropped"]));
   await page.selectOption("#shown", "telling");
 
-  const [download] = await Promise.all([page.waitForEvent("download"), click("Save")]);
-  assert.match(download.suggestedFilename(), /^a1-sim-\d+-request\.jsonl$/);
-  const text = await readFile(await download.path(), "utf8");
-  await choose(page, text);
+  const { name, text } = await save();
+  assert.match(name, /^a1-sim-\d+-request\.jsonl$/);
+  await upload("mine.jsonl", text);
   await see("#summary", /mine.jsonl.*are as recorded/);
-  await choose(page, text.replace('"evidence":"physical"', '"evidence":"reported"'));
+  await upload("mine.jsonl", text.replace('"evidence":"physical"', '"evidence":"reported"'));
   await see("#summary .bad", /The output at line \d+ differs/);
   await see("#difference", /Fields.*evidence.*Recorded.*reported.*Today.*physical/);
   await see("#moments li", "STARTED");
   await shoot("difference");
 
-  await choose(page, "[]");
+  await upload("mine.jsonl", "[]");
   await see("#summary .bad", "this recording cannot be played: line 1");
   assert.ok(await page.locator("#moments-panel").isHidden());
 });

@@ -89,7 +89,7 @@ test("after Return to the station, the card leads to the goal", async (t) => {
 });
 
 test("a workflow and a hold go on after the console is killed", async (t) => {
-  const { see, click, send, write, goalIs, stepIs, restart, agent } = await remote(t);
+  const { see, click, send, write, goalIs, stepIs, restart } = await remote(t);
   await write([move("go", "주방"), { ...move("on", "안방", "go"), delayMs: 2000 }]);
   await send();
   await stepIs("go", "completed");
@@ -105,7 +105,6 @@ test("a workflow and a hold go on after the console is killed", async (t) => {
   await see("#timeline", "The console started again");
   await click("Give up");
   await goalIs("cancelled");
-  await agent.kill();
 });
 
 test("the console's own robot comes back where it was, with its hold and its faults", async (t) => {

@@ -1,6 +1,6 @@
 // A form that adds a step to the editor, from the robot's capabilities and rooms.
 
-import { byId, draw, drawOptions, html, typed } from "./dom.js";
+import { byId, draw, drawOptions, html, labelled, typed } from "./dom.js";
 import { rewrite } from "./drafts.js";
 import { notify } from "./store.js";
 
@@ -23,7 +23,7 @@ function input([name, spec]) {
   const control = options.length
     ? html("select", { ...common, multiple: list ? "" : null }, !list && html("option"), options)
     : html("input", { ...common, placeholder: expects, autocomplete: "off" });
-  return html("label", { class: "field" }, required ? html("b", {}, name) : name, control);
+  return labelled(required ? html("b", {}, name) : name, control);
 }
 
 /** A setting's value has the type of the setting that the form names. */

@@ -1,11 +1,11 @@
 // The cards that ask for a decision, or say what went wrong.
 
-import { button, byId, code, draw, html } from "./dom.js";
+import { command, control } from "./commands.js";
+import { button, byId, code, draw, html, term } from "./dom.js";
 import { unproven } from "./goal.js";
-import { command, control } from "./store.js";
 import { clock } from "./words.js";
 
-const fact = (label, ...value) => html("div", {}, html("dt", {}, label), html("dd", {}, value));
+const fact = (label, ...value) => html("div", {}, term(label, ...value));
 
 export const card = (tone, title, ...body) =>
   html("div", { class: `card ${tone}` }, html("h4", {}, title), body);

@@ -2,6 +2,7 @@
 
 import { address, show } from "./address.js";
 import { api } from "./api.js";
+import { post } from "./commands.js";
 import {
   badge,
   button,
@@ -16,7 +17,7 @@ import {
 } from "./dom.js";
 import { recall, remember } from "./memory.js";
 import { drawQuestions } from "./questions.js";
-import { post, state } from "./store.js";
+import { state } from "./store.js";
 import { clock } from "./words.js";
 
 const identified = (id) => ({ speaker_id: id, speaker_state: "identified" });

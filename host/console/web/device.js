@@ -1,7 +1,7 @@
 // The planning context and DeviceAgent's queues.
 
 import { badge, byId, counted, draw, duration, html, pairs, placeholder, spaced } from "./dom.js";
-import { isCurrent } from "./masthead.js";
+import { isOutdated } from "./reach.js";
 
 const FRESHNESS = new Set(
   "available observed_at_ms freshness_ms ttl_ms source_valid stale usable source_state expiry_mode freshness_known".split(
@@ -76,7 +76,7 @@ export function drawDevice(state) {
   const { context, status } = state.robot ?? {};
   const mark = (id, received, usualNote) => {
     const age = state.now - received?.at_ms;
-    const isPast = Boolean(received) && !isCurrent(state, received);
+    const isPast = isOutdated(state, received);
     const note = isPast ? `last known, ${duration(Math.max(age, 1000))} ago` : usualNote;
     byId(id).classList.toggle("past", isPast);
     draw(byId(`${id}-note`), note, (text) => text);

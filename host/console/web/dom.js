@@ -2,6 +2,8 @@
 
 export const byId = (id) => document.getElementById(id);
 
+export const on = (id, event, listener) => byId(id).addEventListener(event, listener);
+
 const present = (children) => children.flat(3).filter((child) => child || child === 0);
 
 function fill(element, attributes, children) {
@@ -75,6 +77,17 @@ export const badge = (word, tone = toneOf(word), text = spaced(word)) =>
   html("span", { class: `badge ${tone}` }, text);
 
 export const button = (label, click) => html("button", { type: "button", click }, label);
+
+export const labelled = (label, control) => html("label", { class: "field" }, label, control);
+
+/** One entry of a `dl`. */
+export const term = (name, ...value) => [html("dt", {}, name), html("dd", {}, value)];
+
+export function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  html("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
 
 /** JSON if it is that, and otherwise the text itself. */
 export function typed(text) {

@@ -32,7 +32,7 @@ function drawChoices() {
   drawOptions(select, [...mine, ...given], source);
 }
 
-export function formatted(plan) {
+function formatted(plan) {
   const onOneLine = (list) => list.replace(/\n\s*/g, " ").replace(/^\[ (.*) \]$/, "[$1]");
   return JSON.stringify(plan, null, 1).replace(/\[\n[^[\]{}]*\n\s*\]/g, onOneLine);
 }

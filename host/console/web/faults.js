@@ -1,7 +1,7 @@
 // The buttons that make things go wrong. A pressed one shows the simulator's own state.
 
+import { post } from "./commands.js";
 import { byId, drawOptions } from "./dom.js";
-import { post } from "./store.js";
 
 const DRAINED_PERCENT = 12;
 const CHARGED_PERCENT = 82;

@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { drawConfiguration } from "./configuration.js";
-import { byId, chips, draw, html, placeholder } from "./dom.js";
+import { byId, chips, draw, html, placeholder, term } from "./dom.js";
 import { drawMembers, onChoice } from "./members.js";
 
 const POLL_MS = 1000;
@@ -15,8 +15,6 @@ const VERSIONS = {
 };
 
 let fleet;
-
-const entry = (name, value) => [html("dt", {}, name), html("dd", {}, value)];
 
 function coverageRow([capability, { completions, physical, share }]) {
   return html(
@@ -36,15 +34,15 @@ function drawAll() {
   drawMembers(fleet);
   drawConfiguration(fleet);
   draw(byId("versions"), versions, () =>
-    Object.entries(VERSIONS).map(([key, name]) => entry(name, chips(versions[key], "idle"))),
+    Object.entries(VERSIONS).map(([key, name]) => term(name, chips(versions[key], "idle"))),
   );
   draw(byId("coverage"), Object.entries(coverage), (rows) =>
     rows.length ? html("table", {}, rows.map(coverageRow)) : placeholder("No step has completed."),
   );
   draw(byId("failures"), [failures, rejections, reconnects], () => [
-    entry("Failed or blocked", chips(failures, "bad")),
-    entry("Rejected", chips(rejections, "warn")),
-    entry("Reconnects", reconnects),
+    term("Failed or blocked", chips(failures, "bad")),
+    term("Rejected", chips(rejections, "warn")),
+    term("Reconnects", reconnects),
   ]);
 }
 

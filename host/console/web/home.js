@@ -1,12 +1,11 @@
-// The floor plan, from the simulator's true state, and the gauges, from the context.
+// The floor plan, from the simulator's true state.
 
-import { byId, draw, html, placeholder, spaced, svg } from "./dom.js";
-import { isCurrent } from "./masthead.js";
+import { byId, draw, html, placeholder, svg } from "./dom.js";
+import { isOutdated } from "./reach.js";
 
 const UNITS_PER_METRE = 32;
 const MARGIN = 4;
 const TALLEST_PX = 300;
-const AIR_TONES = { good: "good", normal: "live", bad: "warn", very_bad: "bad" };
 
 const scaled = (shape) =>
   Object.fromEntries(Object.entries(shape).map(([key, value]) => [key, value * UNITS_PER_METRE]));
@@ -126,36 +125,6 @@ function doing(sim) {
   return sim.on_station ? "On the station" : `In ${room}`;
 }
 
-function gauge(label, source, reading) {
-  const isUsable = source && source.usable !== false;
-  const { text, share, tone } = (isUsable && reading(source)) || {
-    text: "unknown",
-    share: 0,
-    tone: "idle",
-  };
-  return html(
-    "div",
-    { class: `gauge ${tone}` },
-    html("span", {}, label),
-    html("strong", {}, text),
-    html("div", {}, html("i", { style: { width: `${Math.min(share, 100)}%` } })),
-  );
-}
-
-const battery = ({ percent, low, charging }) =>
-  percent !== undefined && {
-    text: `${percent}%${charging ? ", charging" : ""}`,
-    share: percent,
-    tone: low ? "bad" : "good",
-  };
-
-const air = ({ pm25, grade }) =>
-  pm25 !== undefined && {
-    text: grade ? `${pm25}, ${spaced(grade)}` : `${pm25}`,
-    share: pm25,
-    tone: AIR_TONES[grade] ?? "idle",
-  };
-
 /** A real robot gives its rooms' names and no geometry. */
 function roomList([rooms, here]) {
   if (!rooms?.length) return placeholder("No map yet.");
@@ -166,13 +135,8 @@ function roomList([rooms, here]) {
 export function drawHome(state) {
   const { sim, outage } = state;
   const context = state.robot?.context?.value;
-  const isPast = Boolean(context) && !isCurrent(state, state.robot.context);
-  byId("gauges").classList.toggle("past", isPast);
+  const isPast = isOutdated(state, state.robot?.context);
   byId("floor").classList.toggle("past", sim ? Boolean(outage) : isPast);
-  draw(byId("gauges"), [context?.battery, context?.air_quality], (sources) => [
-    gauge("Battery", sources[0], battery),
-    gauge("PM2.5", sources[1], air),
-  ]);
   if (!sim) {
     const here = context?.location?.room_name;
     draw(byId("doing"), [here, isPast], () => here && `${isPast ? "Last seen in" : "In"} ${here}`);

@@ -8,8 +8,10 @@ import { drawDevice } from "./device.js";
 import { byId } from "./dom.js";
 import { offerExamples } from "./drafts.js";
 import { drawFaults } from "./faults.js";
+import { drawGauges } from "./gauges.js";
 import { drawHome } from "./home.js";
 import { chooseRobot, drawMasthead } from "./masthead.js";
+import { drawNews } from "./news.js";
 import { drawPlan } from "./plan.js";
 import { onChange, poll, state } from "./store.js";
 import { drawTimeline } from "./timeline.js";
@@ -17,12 +19,14 @@ import { drawWorkflow } from "./workflow.js";
 
 const PANELS = [
   drawMasthead,
+  drawNews,
   drawConversation,
   drawPlan,
   drawAddStep,
   drawWorkflow,
   drawTimeline,
   drawHome,
+  drawGauges,
   drawFaults,
   drawDevice,
 ];

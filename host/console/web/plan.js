@@ -1,11 +1,12 @@
 // The Plan panel: the verdicts on the editor's text, and the three ways to send it.
 
 import { api } from "./api.js";
+import { command } from "./commands.js";
 import { byId, code, counted, draw, html } from "./dom.js";
 import { seal } from "./drafts.js";
 import { drawEditor } from "./editor.js";
 import { speaker } from "./speaker.js";
-import { command, state } from "./store.js";
+import { state } from "./store.js";
 
 const ACTIONS = { send: "Send", replan: "Replan", extend: "Extend" };
 

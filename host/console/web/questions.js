@@ -1,12 +1,11 @@
 // With no planner, the person at the console answers the Supervisor's questions.
 
 import { card } from "./cards.js";
-import { byId, code, drawEach, html, typed } from "./dom.js";
-import { notify, post } from "./store.js";
+import { post } from "./commands.js";
+import { byId, code, drawEach, html, labelled, typed } from "./dom.js";
+import { notify } from "./store.js";
 
 const VERBS = ["keep", "cancel", "pause", "resume", "retry", "replan", "extend"];
-
-const field = (label, control) => html("label", { class: "field" }, label, control);
 
 /** The editor may hold steps, a plan file, or a planner's whole answer. */
 function editorsAnswer() {
@@ -59,8 +58,8 @@ function plannerForm({ number, question }) {
           " ",
           refusal.detail,
         ),
-      field("Say", say),
-      active && field("The active workflow", verb),
+      labelled("Say", say),
+      active && labelled("The active workflow", verb),
       html("label", {}, asks, " It is a question"),
       html(
         "div",
@@ -86,7 +85,7 @@ function resultForm({ number, question }) {
   return html(
     "form",
     { submit },
-    card("live", `Run ${purpose ?? id}`, field("Result", result), choice),
+    card("live", `Run ${purpose ?? id}`, labelled("Result", result), choice),
   );
 }
 

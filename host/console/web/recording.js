@@ -1,7 +1,7 @@
 // The recording's page: it takes one from a file or a robot, and has the console play it.
 
 import { api } from "./api.js";
-import { byId, drawOptions, html } from "./dom.js";
+import { byId, download, drawOptions } from "./dom.js";
 import { drawReplay, drawStatus } from "./replay.js";
 
 const POLL_MS = 3000;
@@ -48,12 +48,6 @@ async function fetchFrom(robot) {
   return new File([text], `${robot}-${name}`);
 }
 
-function save() {
-  const href = URL.createObjectURL(shown);
-  html("a", { href, download: shown.name }).click();
-  URL.revokeObjectURL(href);
-}
-
 async function poll() {
   try {
     const { robots } = await api("fleet");
@@ -86,5 +80,5 @@ byId("fetch").addEventListener("click", () => {
   const robot = byId("source").value;
   open(`Fetching from ${robot}…`, () => fetchFrom(robot));
 });
-byId("save").addEventListener("click", save);
+byId("save").addEventListener("click", () => download(shown, shown.name));
 poll();

@@ -1,6 +1,6 @@
 // What a recording came to: its verdict, what was dropped, and the timeline.
 
-import { badge, byId, chips, code, counted, html, note } from "./dom.js";
+import { badge, byId, chips, code, counted, html, note, term } from "./dom.js";
 import { moment } from "./words.js";
 
 /** A failure is at a recording's end, so the last rows are drawn first. */
@@ -32,7 +32,7 @@ function verdict({ difference, damage, played_turns: turns, same_outputs: output
 }
 
 function comparison({ recorded, replayed, fields }) {
-  const entry = (name, text) => [html("dt", {}, name), html("dd", {}, html("pre", {}, text))];
+  const entry = (name, text) => term(name, html("pre", {}, text));
   return html(
     "dl",
     {},

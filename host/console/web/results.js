@@ -1,8 +1,8 @@
 // A form for each `cloud_step` that waits for its result.
 
 import { card } from "./cards.js";
-import { byId, drawEach, html, typed } from "./dom.js";
-import { command } from "./store.js";
+import { command } from "./commands.js";
+import { byId, drawEach, html, labelled, typed } from "./dom.js";
 
 const awaitsResult = ({ state, request, retired }) =>
   state === "RUNNING" &&
@@ -53,7 +53,7 @@ function form({ robot, workflow, id, purpose, fields }) {
     card(
       "live",
       `The robot waits for the result of ${purpose ? `${purpose} (${id})` : id}`,
-      inputs.map((input) => html("label", { class: "field" }, input.name, input)),
+      inputs.map((input) => labelled(input.name, input)),
       html(
         "p",
         { class: "quiet" },

@@ -1,62 +1,22 @@
-// The Workflow panel: the chosen run, what else the robot is doing, and the controls.
+// The Workflow panel: the chosen run, and what else the robot is doing.
 
 import { address, go, queryOf, show } from "./address.js";
 import { api } from "./api.js";
-import { drawCards, statusOf } from "./cards.js";
-import { badge, button, byId, draw, drawOptions, html, placeholder } from "./dom.js";
+import { drawCards } from "./cards.js";
+import { command } from "./commands.js";
+import { drawControls, isShown, liveRuns } from "./controls.js";
+import { badge, button, byId, download, draw, drawOptions, html, on, placeholder } from "./dom.js";
 import { startDraft } from "./drafts.js";
 import { heading, proof } from "./goal.js";
 import { drawGraph } from "./graph.js";
-import { reach } from "./masthead.js";
 import { fault, preview } from "./plan.js";
+import { reach } from "./reach.js";
 import { drawResultForms } from "./results.js";
-import { command, control, notify, state } from "./store.js";
+import { notify } from "./store.js";
 import { labelOf, moment, ownerOf, titleOf } from "./words.js";
 
 const DRAFT = "";
 const FILE = "\n";
-
-const isShown = ({ place }, run) => !place.file && run.id === place.workflow;
-const liveRuns = ({ robot }) => robot?.live.filter((run) => !run.is_stop) ?? [];
-
-/** The shown run while it lives. Otherwise the one that the robot is running, if there is no doubt. */
-function cancelTarget(now) {
-  const shown = liveRuns(now).find((run) => isShown(now, run));
-  if (shown && shown.state !== "rejected") return shown;
-  const running = liveRuns(now).filter((run) => !run.is_scheduled && !isShown(now, run));
-  if (running.length === 1) return running[0];
-  const isUnachieved = !running.length && !now.place.file && now.run?.goal.lacks_evidence;
-  return isUnachieved ? now.run.summary : undefined;
-}
-
-/** What the controls were last drawn for, which is what a click means. */
-let toCancel;
-/** A click that was meant for one workflow must not land on the next. */
-const RETARGET_MS = 1200;
-let lastTarget = { id: undefined, place: undefined, until: 0 };
-
-function drawControls(now) {
-  const goal = now.place.file ? undefined : now.run?.goal;
-  const isLive = goal && liveRuns(now).some((run) => isShown(now, run));
-  const isInterrupted = ["INTERRUPTED", "SAFETY_STOP"].includes(goal?.decision?.event?.reason_code);
-  toCancel = cancelTarget(now);
-  const place = queryOf(now.place);
-  const isSwitch = lastTarget.place === place && lastTarget.id !== toCancel?.id;
-  if (toCancel && isSwitch && performance.now() < lastTarget.until) toCancel = undefined;
-  else if (toCancel)
-    lastTarget = { id: toCancel.id, place, until: performance.now() + RETARGET_MS };
-  const isPaused = goal?.paused || statusOf(now)?.state === "PAUSED";
-  const isOther = toCancel && !isShown(now, toCancel);
-  byId("cancel").textContent = isOther ? "Cancel the running one" : "Cancel";
-  byId("cancel").title = toCancel ? `Cancel ${titleOf(toCancel)}` : "";
-  byId("undo").hidden = !(isLive && !goal.end && goal.steps.some((step) => step.compensation));
-  const enabled = {
-    pause: isLive && !isPaused,
-    resume: isLive && !now.outage && (isPaused || isInterrupted),
-    cancel: toCancel,
-  };
-  for (const [id, isEnabled] of Object.entries(enabled)) byId(id).disabled = !isEnabled;
-}
 
 function drawChoice({ robot, run, place }) {
   const runs = robot?.runs ?? [];
@@ -95,7 +55,7 @@ async function save() {
   const { robot, workflow } = address();
   const saved = await api(`save?${queryOf({ robot, workflow })}`);
   const file = new Blob([JSON.stringify(saved, null, 1)], { type: "application/json" });
-  html("a", { href: URL.createObjectURL(file), download: `${robot}-${workflow}.json` }).click();
+  download(file, `${robot}-${workflow}.json`);
 }
 
 async function open(input) {
@@ -174,11 +134,6 @@ export function drawWorkflow(now) {
   handOnFocus(focused);
 }
 
-const on = (id, event, listener) => byId(id).addEventListener(event, listener);
-const VERBS = { pause: "pause", resume: "resume", undo: "cancel_and_compensate" };
-for (const [id, verb] of Object.entries(VERBS))
-  on(id, "click", () => control(state().place.workflow, verb));
-on("cancel", "click", () => control(toCancel.id, "cancel"));
 on("workflow", "change", ({ target }) => show(target.value));
 on("open", "click", () => byId("file").click());
 on("file", "change", ({ target }) => open(target));
