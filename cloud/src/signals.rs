@@ -51,7 +51,7 @@ pub(crate) fn concerns(signal: &DeviceSignal, steps: &Steps) -> bool {
             let cleans = steps
                 .iter()
                 .flat_map(|step| &step.deeds)
-                .any(|deed| deed.capability.contains("clean"));
+                .any(|deed| deed.capability.starts_with("clean"));
             let grade = signal.params.get("grade").and_then(|grade| grade.as_str());
             matches!(grade, Some("bad" | "very_bad")) && !cleans && deeds_left.peek().is_some()
         }

@@ -430,6 +430,7 @@ fn a_stop_is_found_in_a_late_answer_however_it_is_written() {
     for late in [
         format!("\u{feff}{stop}"),
         format!("\u{feff}{}", json!({"answer": stop, "usage": {}})),
+        json!({"answer": stop, "usage": null}).to_string(),
         json!({"steps": [{"route": null, "taskMethod": "stopMovement"}]}).to_string(),
         json!({"active_workflow": "stop", "reason": "x".repeat(200_000)}).to_string(),
     ] {

@@ -50,6 +50,8 @@ def run(args: argparse.Namespace, fleet: Fleet) -> None:
             recording = fleet.fetch_recording(args.robot, args.name)
             # It holds what happened in someone's home.
             Path(args.file).touch(mode=0o600)
+            if Path(args.file).is_file():
+                Path(args.file).chmod(0o600)
             Path(args.file).write_text(recording.text, encoding="utf-8")
             show({"name": recording.name, "saved": recording.saved})
 

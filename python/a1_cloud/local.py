@@ -61,7 +61,11 @@ class LocalGateway:
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
         with self._callbacks:
             while not self._stopped.wait(TICK_S):
-                cloud.tick(self._callbacks)
+                try:
+                    cloud.tick(self._callbacks)
+                except Exception:
+                    # A store that is locked for a moment must not drop every robot's link.
+                    log.exception("left for the next tick")
 
     def close(self) -> None:
         self._stopped.set()

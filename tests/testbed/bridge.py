@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .device import SOCKET
 
-type Setting = str | int | bool
+type Setting = str | int | bool | list[str]
 
 ROOT = Path(__file__).parents[2]
 

@@ -1,6 +1,5 @@
 //! The link to DeviceAgent's TaskManager, over a socket or the embedding program's transport.
 
-mod mend;
 mod port;
 mod socket;
 

@@ -8,11 +8,11 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 
 use crate::catalog::Catalog;
 use crate::clock;
-use crate::contract::{CallArgs, limits, mask_private_fields};
+use crate::contract::{CallArgs, limits, mask_private_fields, mended};
 use crate::dialect::{DeviceMessage, WireCall};
 
-/// Inputs that may wait for the bridge before their sender has to.
 const UNREADABLE_BYTES: usize = 2048;
+/// Inputs that may wait for the bridge before their sender has to.
 const QUEUE: usize = 128;
 /// Enough for a full-sized `listTasks`. A line of tiny objects would otherwise take 80 MB.
 const PARSED_BYTES: usize = 12 * 1024 * 1024;
@@ -167,8 +167,8 @@ pub(super) fn parse(json: &[u8]) -> Option<Value> {
     let note = |error: &serde_json::Error| {
         log::debug!("a message from DeviceAgent is unreadable at column {}", error.column());
     };
-    let mended = || serde_json::from_str(&super::mend::mended(str::from_utf8(json).ok()?)).ok();
-    serde_json::from_slice(json).inspect_err(note).ok().or_else(mended)
+    let mend = || serde_json::from_str(&mended(str::from_utf8(json).ok()?)).ok();
+    serde_json::from_slice(json).inspect_err(note).ok().or_else(mend)
 }
 
 /// About how much memory the text takes as a `serde_json::Value`.

@@ -69,6 +69,7 @@ impl Probing {
                 let brief = Brief {
                     known_echo: runner.has_seen_echo(),
                     mode: runner.mode(),
+                    disabled: runner.disabled(),
                     ..self.brief.clone()
                 };
                 self.running = Some(Running {

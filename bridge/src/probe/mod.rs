@@ -90,6 +90,8 @@ async fn probe_alone(
 pub struct Brief {
     pub catalog: Arc<Catalog>,
     pub mode: Mode,
+    /// The capabilities that the policy has disabled.
+    pub disabled: Vec<String>,
     /// How long a call may take.
     pub patience_ms: u64,
     pub first_call_id: u64,
@@ -100,7 +102,8 @@ pub struct Brief {
 impl Brief {
     pub fn new(settings: &Settings, catalog: Arc<Catalog>) -> Self {
         let (mode, patience_ms) = (settings.policy.mode, settings.device.call_timeout_ms);
-        Self { catalog, mode, patience_ms, first_call_id: 1, known_echo: None }
+        let disabled = settings.policy.disabled.clone();
+        Self { catalog, mode, disabled, patience_ms, first_call_id: 1, known_echo: None }
     }
 }
 

@@ -11,7 +11,7 @@ use super::Brief;
 use super::port::{Interruption, Port};
 use super::reads::Reads;
 use super::task::TriedTask;
-use crate::admission::Mode;
+use crate::admission::{Mode, Rights};
 use crate::catalog::{Capability, Catalog};
 use crate::context::{Context, Room};
 use crate::contract::{CallArgs, Fields, TaskState};
@@ -94,6 +94,7 @@ impl Tried {
 struct Script<'a> {
     port: &'a mut Port,
     reads: &'a Reads,
+    rights: Rights<'a>,
     tried: Tried,
 }
 
@@ -102,8 +103,9 @@ impl Trial {
         for (call, body) in reads.bodies.iter().filter(|(call, _)| **call != "listTasks") {
             port.note(call, body);
         }
-        let mut script = Script { port, reads, tried: Tried::default() };
-        script.tried.cut_short = script.play(&self, brief.mode).await.err();
+        let rights = Rights { mode: brief.mode, disabled: &brief.disabled, restrictions: None };
+        let mut script = Script { port, reads, rights, tried: Tried::default() };
+        script.tried.cut_short = script.play(&self).await.err();
         if script.tried.arrival.is_some() {
             script.leave_robot_standing().await;
         }
@@ -140,8 +142,8 @@ impl Trial {
 }
 
 impl Script<'_> {
-    async fn play(&mut self, trial: &Trial, mode: Mode) -> Result<(), String> {
-        if mode == Mode::Shadow {
+    async fn play(&mut self, trial: &Trial) -> Result<(), String> {
+        if self.rights.mode == Mode::Shadow {
             return Err("policy.mode is shadow, in which nothing is submitted".into());
         }
         self.port.check()?;
@@ -149,7 +151,7 @@ impl Script<'_> {
             return Err("the robot is busy; try again when it is idle".into());
         }
         self.speak_and_read().await?;
-        if mode != Mode::Full {
+        if self.rights.mode != Mode::Full {
             return Err("it moves the robot only if policy.mode is full".into());
         }
         let mut map = self.reads.context.last_rooms().to_vec();
@@ -285,7 +287,8 @@ impl Script<'_> {
 
     fn capability(&self, name: &str) -> Result<Arc<Capability>, String> {
         let found = self.port.catalog.resolve(name, &Fields::new());
-        found.cloned().map_err(|rejection| rejection.detail.to_string())
+        let allowed = found.and_then(|found| self.rights.check(found).map(|()| found));
+        allowed.cloned().map_err(|rejection| rejection.detail.to_string())
     }
 
     async fn submit(

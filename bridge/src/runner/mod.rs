@@ -27,7 +27,7 @@ use self::commands::{Command, Commands, Configurations, Scene};
 use self::environment::{
     Clock, Configuration, Device, Environment, Lifecycle, Urgency, WriteBuffer,
 };
-use self::model::{Timer, Timers, Workflow, Workflows};
+use self::model::{Workflow, Workflows};
 use self::persist::{Records, Saved};
 use self::updates::{Audience, Listener};
 use self::uplink::{Origin, Uplink, Via};
@@ -358,21 +358,17 @@ impl CloudIntentWorkflowRunner {
     pub fn deadline(&self) -> Option<u64> {
         let env = &self.env;
         let own = [
-            (Timer::CallTimeout, env.device.calls.deadline()),
-            (Timer::ListTasks, env.device.task_list_due_at()),
-            (Timer::Register, env.device.register_at()),
-            (Timer::ContextPoll, self.context_poll_at()),
-            (Timer::Commit, env.writes.deadline()),
-            (Timer::Resend, self.uplink.outbox.deadline()),
-            (Timer::Hello, self.uplink.answers.hello_by()),
-            (Timer::Description, self.uplink.descriptions.deadline()),
+            env.device.calls.deadline(),
+            env.device.task_list_due_at(),
+            env.device.register_at(),
+            self.context_poll_at(),
+            env.writes.deadline(),
+            self.uplink.outbox.deadline(),
+            self.uplink.answers.hello_by(),
+            self.uplink.descriptions.deadline(),
         ];
-        let own = own.into_iter().filter_map(|(timer, at)| Some((timer, at?)));
-        let mut timers = Timers::default();
-        for (timer, at) in own.chain(self.workflows.live.iter().filter_map(Workflow::next_timer)) {
-            timers.set(timer, at);
-        }
-        timers.next().map(|(_, at)| env.clock.on_machine(at))
+        let timers = self.workflows.live.iter().filter_map(Workflow::next_timer).map(|(_, at)| at);
+        own.into_iter().flatten().chain(timers).min().map(|at| env.clock.on_machine(at))
     }
 
     /// What a read or a commit found wrong with the store, which must then be set aside.
@@ -429,6 +425,11 @@ impl CloudIntentWorkflowRunner {
     /// The provisioned mode, unless the cloud has narrowed it.
     pub(crate) fn mode(&self) -> Mode {
         self.env.rights().mode_in_force()
+    }
+
+    /// The capabilities that the settings or the cloud have disabled.
+    pub(crate) fn disabled(&self) -> Vec<String> {
+        [&self.env.config.disabled[..], &self.env.configuration.restrictions.disabled].concat()
     }
 
     /// What an operator sees.

@@ -52,12 +52,14 @@ pub(super) fn unwrap(text: &str) -> (String, Usage) {
     #[serde(deny_unknown_fields)]
     struct Envelope {
         answer: Value,
-        usage: Usage,
+        /// It may be `null`, but a cloud step's own `{"answer": …}` is no envelope.
+        #[serde(deserialize_with = "Option::deserialize")]
+        usage: Option<Usage>,
     }
     let text = text.trim_start_matches('\u{feff}');
     match serde_json::from_str(text) {
-        Ok(Envelope { answer: Value::String(text), usage }) => (text, usage),
-        Ok(Envelope { answer, usage }) => (answer.to_string(), usage),
+        Ok(Envelope { answer: Value::String(text), usage }) => (text, usage.unwrap_or_default()),
+        Ok(Envelope { answer, usage }) => (answer.to_string(), usage.unwrap_or_default()),
         Err(_) => (text.to_owned(), Usage::default()),
     }
 }

@@ -1,8 +1,12 @@
 //! What must hold for any input at all. Each function panics if it does not.
 
+use std::io;
+
 use a1_bridge::contract::{CallArgs, Fields, ReasonCode, Receipt, ReceiptStatus, Upstream, limits};
+use a1_bridge::recording::Recorder;
 use a1_bridge::runner::{Boot, CloudIntentWorkflowRunner, Config, Input, Now, Output, Turn};
 use a1_bridge::store::MemoryStorage;
+use a1_bridge::voice::Voice;
 use a1_bridge::{Catalog, DeviceMessage, parse_token};
 #[cfg(feature = "libfuzzer")]
 pub use libfuzzer_sys::fuzz_target;
@@ -34,12 +38,16 @@ pub fn check_token(text: &str) {
 
 /// Each line is given to a runner twice, as a cloud message and as DeviceAgent's. Whatever goes
 /// out is well-formed and within the limit, a rejected or repeated plan submits nothing but a stop, and what
-/// was stored opens again.
+/// was stored opens again. Timers then fire, and the run is written as a recording.
 pub fn check_message(text: &str) {
     let mut bench = Bench::open(MemoryStorage::default());
     for line in text.lines().take(8) {
         for is_repeat in [false, true] {
             let (receipts, calls) = bench.settle(vec![Input::CloudText(line.to_owned())]);
+            // A reply has any number of commands, and each gets a receipt.
+            if line.contains("reply") {
+                continue;
+            }
             assert!(receipts.len() <= 1, "one message, one receipt");
             let status = receipts.first().map(|it| (it.status, it.stop_applied));
             if is_repeat || !matches!(status, None | Some((ReceiptStatus::Accepted, _) | (_, true)))
@@ -51,6 +59,14 @@ pub fn check_message(text: &str) {
             bench.settle(vec![Input::Device(message)]);
         }
     }
+    for _ in 0..TIMERS {
+        let Some(at) = bench.runner.deadline() else { break };
+        let waited_ms = at.saturating_sub(bench.now.boot_ms);
+        bench.now.boot_ms += waited_ms;
+        bench.now.wall_ms += waited_ms;
+        bench.settle(Vec::new());
+    }
+    bench.recorder.recording(&bench.runner, None, 0).write_to(&mut io::sink()).unwrap();
     Bench::open(bench.storage);
 }
 
@@ -63,8 +79,14 @@ pub fn calls_after(messages: &[Value]) -> Vec<CallArgs> {
 
 const NOW: Now = Now { boot_ms: 1_000, wall_ms: 1_800_000_000_000 };
 
+/// How many of the runner's deadlines pass after the last message.
+const TIMERS: usize = 8;
+
 struct Bench {
+    now: Now,
     runner: CloudIntentWorkflowRunner,
+    voice: Voice,
+    recorder: Recorder,
     storage: MemoryStorage,
 }
 
@@ -78,7 +100,8 @@ impl Bench {
             &storage,
         )
         .unwrap();
-        let mut bench = Self { runner, storage };
+        let voice = Voice::new(&Config::default(), Catalog::builtin(), 0);
+        let mut bench = Self { now: NOW, runner, voice, recorder: Recorder::default(), storage };
         bench.settle(vec![Input::DeviceConnected, Input::CloudConnected]);
         bench
     }
@@ -86,9 +109,10 @@ impl Bench {
     /// Runs until nothing is due. Gives the receipts and the calls.
     fn settle(&mut self, mut inputs: Vec<Input>) -> (Vec<Receipt>, Vec<CallArgs>) {
         let (mut receipts, mut calls) = (Vec::new(), Vec::new());
-        while !inputs.is_empty() {
-            let turn = Turn::new(NOW, std::mem::take(&mut inputs));
-            for output in self.runner.turn(turn, &self.storage) {
+        loop {
+            let turn = Turn::new(self.now, std::mem::take(&mut inputs));
+            let recorder = Some(&mut self.recorder);
+            for output in self.voice.turn(&mut self.runner, recorder, turn, &self.storage) {
                 match output {
                     Output::Call(call) => {
                         let ok = json!({"task_id": call.id, "tasks": [], "battery": {"percent": 50}, "map": {"rooms": [{"id": 2, "name": "거실"}, {"id": 6, "name": "안방"}]}});
@@ -104,8 +128,10 @@ impl Bench {
                     _ => {}
                 }
             }
+            if inputs.is_empty() {
+                return (receipts, calls);
+            }
         }
-        (receipts, calls)
     }
 }
 

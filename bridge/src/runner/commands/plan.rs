@@ -137,7 +137,7 @@ fn reuse_places(addition: &mut Addition, workflow: &Workflow) {
         return;
     }
     spent.retain(|id| !workflow.any(|step| step.spec.links.iter().any(|link| link.step == id.0)));
-    spent.sort_by_key(|id| workflow[*id].history.admitted_at);
+    spent.sort_unstable_by_key(|id| (workflow[*id].history.admitted_at, *id));
     for ((id, step), place) in addition.steps.iter_mut().zip(spent) {
         step.history.requests = workflow[place].history.requests;
         *id = place;

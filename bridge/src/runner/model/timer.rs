@@ -1,4 +1,4 @@
-//! Everything that the runner waits a time for, by name.
+//! Everything that a workflow waits a time for, by name.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,24 +18,14 @@ pub enum Timer {
     StatusPoll,
     /// The context is asked for, in case a push was lost or none is ever sent.
     ContextPoll,
-    /// A cancel has not been confirmed, so the stop method follows.
+    /// A cancel has not been confirmed, so the stop method follows. Or that has failed, and is sent again.
     StopMethod,
     /// A stop is reported as unconfirmed.
     StopDeadline,
     /// An unanswered submission can no longer arrive.
     LateSubmission,
-    CallTimeout,
-    ListTasks,
-    /// A listener that seems lost is registered again.
-    Register,
     /// An activity has ended, and the event that says how may yet come.
     LateEvent,
-    Commit,
-    Resend,
-    /// `hello` stops waiting for DeviceAgent.
-    Hello,
-    /// So does a spoken turn.
-    Description,
 }
 
 /// The earliest of the timers that were set. Each look at a workflow sets them anew from its

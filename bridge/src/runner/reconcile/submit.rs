@@ -35,7 +35,8 @@ pub fn new_intent(
     kind: RequestKind,
     env: &Environment,
 ) -> Intent {
-    workflow.edit(id).history.requests += 1;
+    // After a lost write the count comes from DeviceAgent's list, so it may be any number.
+    workflow.edit(id).history.requests = workflow[id].history.requests.saturating_add(1);
     let (key, serial) = (&workflow.head().key, workflow[id].history.requests);
     Intent {
         request_id: RequestId::new(key, id, serial, env.device.calls.next_id(), kind),

@@ -271,7 +271,7 @@ pub fn activities_to_end(step: &Step, stop: &Stop, env: &Environment) -> Vec<Str
         );
         activities.extend(activities_on_the_way(step, env));
     }
-    activities.sort();
+    activities.sort_unstable();
     activities.dedup();
     activities
 }

@@ -186,7 +186,8 @@ impl Answers {
         self.greet_if_due(all, env);
         let device = &env.device;
         for (request_id, from) in mem::take(&mut self.context_queries) {
-            if !device.is_connected() || device.has_context(from) {
+            let is_coming = device.calls.is_asking(&Purpose::Context, from);
+            if !is_coming || device.has_context(from) {
                 self.send_context(request_id, env);
             } else {
                 self.context_queries.push((request_id, from));

@@ -3,7 +3,7 @@
 use crate::contract::Evidence;
 use crate::runner::environment::Environment;
 use crate::runner::model::{
-    Cause, Helper, HelperPhase, Reason, Role, Step, Workflow, Workflows, left_running,
+    Cause, Claim, Helper, HelperPhase, Reason, Role, Step, Workflow, Workflows, left_running,
 };
 use crate::runner::rules::evidence;
 use crate::time::BootMs;
@@ -76,9 +76,10 @@ fn stop_first(
         return Precondition::Met;
     };
     let may_run = || {
-        let mut everyone = all.others(workflow).chain([workflow]);
+        let everyone = all.others(workflow).chain([workflow]);
+        let mut active = everyone.filter(|workflow| workflow.body().claim != Claim::None);
         evidence::may_be_running(activity, env)
-            || everyone.any(|workflow| left_running(workflow).any(|left| left == activity))
+            || active.any(|workflow| left_running(workflow).any(|left| left == activity))
     };
     match step.helper(Role::Clear) {
         None if !may_run() => Precondition::Met,

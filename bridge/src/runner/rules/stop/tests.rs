@@ -3,6 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::contract::{CallArgs, Evidence, TaskIds};
 use crate::runner::environment::Purpose;
+use crate::runner::model::CallId;
 use crate::runner::model::{Poll, Role};
 use crate::runner::rules::fixture::*;
 
@@ -140,7 +141,9 @@ fn an_ending_workflow_stops_all_but_its_stops() {
 fn unanswered() -> Case {
     let mut case = one("move").on_device("a", RunStatus::Submitted).missing("a");
     case.env.device.calls.forget_all();
-    let call = case.env.device.ask(CallArgs::ListTasks {}, Purpose::Submit(TaskIds::default()));
+    let request_id = case.step("a").run().map(|run| run.task.request_id.0.clone());
+    let ids = TaskIds { request_id, ..TaskIds::default() };
+    let call = case.env.device.ask(CallArgs::ListTasks {}, Purpose::Submit(ids));
     case.env.device.calls.send(NOW);
     case.run("a", |run| {
         run.task.task_id = None;
@@ -165,6 +168,7 @@ fn a_task_is_cancelled_for_as_long_as_it_is_there() {
         ("it has ended", one("move").on_device("a", RunStatus::Ended), false),
         ("it is missing", moving().missing("a"), false),
         ("its submission may still arrive", unanswered(), true),
+        ("so may the first of two tries", unanswered().run("a", |run| run.task.contact.submit_call = Some(CallId(u64::MAX))), true),
         ("that has arrived", unanswered().run("a", |run| run.task.task_id = Some("t".into())), false),
     ]);
     let case = unanswered();

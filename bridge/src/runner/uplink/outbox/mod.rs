@@ -137,6 +137,13 @@ impl Outbox {
             self.stored_end = event.position + 1;
             self.announce(event.text);
         }
+        // The embedding program may be waiting for word of a stop, with the cloud away.
+        if writes.error().is_some() {
+            let urgent = self.unstored.iter_mut().filter(|event| event.weight != Weight::Ordinary);
+            for text in urgent.filter_map(|event| event.text.take()).collect::<Vec<_>>() {
+                self.announce(Some(text));
+            }
+        }
     }
 
     fn announce(&mut self, text: Option<Arc<str>>) {

@@ -44,6 +44,15 @@ public final class OperatorTest extends OnRobot {
     }
 
     @Test
+    public void aHaltIsNotDoneWhileAScheduledTaskIsLeft() throws Exception {
+        boot();
+        cloud.send(Plans.chain("later", Plans.move("주방").put("run_at_ms", System.currentTimeMillis() + 600_000)));
+        Wait.until("the scheduled task", () -> robot.count("submitted") == 1);
+        robot.happen("{\"do\":\"ignore_cancels\"}");
+        assertTrue(adb("halt", null).getString("error").contains("did not confirm the stop of later"));
+    }
+
+    @Test
     public void aHaltThatFailsSaysSo() throws Exception {
         assertTrue(adb("halt", null).getString("error").contains("press the robot's stop button"));
         settle();

@@ -3,6 +3,7 @@ package robot.a1.bridge;
 import android.content.Context;
 import android.os.Handler;
 import android.os.HandlerThread;
+import android.os.SystemClock;
 import android.util.Log;
 import java.io.File;
 import java.io.IOException;
@@ -31,6 +32,9 @@ public final class A1Bridge {
         void onChange(Summary summary);
     }
 
+    /** A failure after a run of this length is a new one, and is retried at once. */
+    private static final long HEALTHY_RUN_MS = 60_000;
+
     private static A1Bridge instance;
 
     private final Context context;
@@ -49,6 +53,7 @@ public final class A1Bridge {
     private TaskManagerAdapter.Factory factory = AidlTaskManager.FACTORY;
     private TaskManagerAdapter inProcess;
     private volatile Run run;
+    private long runBeganMs;
     private volatile Summary summary = new Summary(Summary.State.STOPPED, "");
 
     private final Runnable restart = new Runnable() {
@@ -142,7 +147,7 @@ public final class A1Bridge {
                 if (run == null) {
                     restart.run();
                 } else {
-                    send(halt);
+                    halt.sendTo(run.core);
                 }
             }
         });
@@ -298,10 +303,11 @@ public final class A1Bridge {
             AgentSettings agent = Core.verify(settings);
             power.start(agent.staysAwake);
             run = new Run(context, control, settings, root, listeners, turns, new Owner());
+            runBeganMs = SystemClock.elapsedRealtime();
             turns.attach(run.core);
             // Before DeviceAgent is there, so that no stored workflow goes on first.
             for (Halt halt : halts) {
-                send(halt);
+                halt.sendTo(run.core);
             }
             run.attach(agent, factory, inProcess);
             publish(new Summary(false, false, false, 0));
@@ -310,15 +316,6 @@ public final class A1Bridge {
             Log.w(Logs.TAG, "Could not remove the replaced settings", e);
         } catch (RuntimeException | LinkageError e) {
             fail(e instanceof IllegalStateException ? e.getMessage() : e.toString());
-        }
-    }
-
-    private void send(Halt halt) {
-        try {
-            halt.sendTo(run.core);
-        } catch (IllegalStateException e) {
-            // A stop is carried out before its receipt, which waits for the disk.
-            Log.w(Logs.TAG, "The operator's stop has no receipt: " + e.getMessage());
         }
     }
 
@@ -335,6 +332,9 @@ public final class A1Bridge {
     /** Retries inside the process: after a second crash Android would wait 30 minutes. */
     private void fail(String problem) {
         Log.e(Logs.TAG, "The bridge is not running: " + problem);
+        if (run != null && SystemClock.elapsedRealtime() - runBeganMs >= HEALTHY_RUN_MS) {
+            backoff.reset();
+        }
         endRun();
         publish(new Summary(Summary.State.FAILED, problem));
         control.postDelayed(restart, backoff.next());

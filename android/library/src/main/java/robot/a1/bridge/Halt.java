@@ -1,8 +1,11 @@
 package robot.a1.bridge;
 
+import android.util.Log;
+import java.util.Arrays;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
 import java.util.UUID;
-import java.util.concurrent.ArrayBlockingQueue;
-import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.TimeUnit;
 import org.json.JSONArray;
 import org.json.JSONException;
@@ -12,68 +15,126 @@ import org.json.JSONObject;
 final class Halt implements A1Bridge.Listener {
     private static final long DEADLINE_MS = 15_000;
     private static final String ADVICE = "; press the robot's stop button";
+    private static final String PREFIX = "operator-halt-";
+    private static final List<String> STOPS = Arrays.asList("stop_movement", "stop_cleaning");
 
-    private final String id = "operator-halt-" + UUID.randomUUID();
-    /** Empty for a stop that has completed, or else why it has not. */
-    private final BlockingQueue<String> outcomes = new ArrayBlockingQueue<>(2);
+    private final String id = PREFIX + UUID.randomUUID();
+    private final Set<String> completedStops = new HashSet<>();
+    private final Set<String> endedWorkflows = new HashSet<>();
+    /** The workflows that were cancelled. Null until they are known. */
+    private Set<String> cancelled;
+    private String fault;
 
     void sendTo(Core core) {
         try {
             JSONArray steps = new JSONArray();
-            for (String stop : new String[] {"stop_movement", "stop_cleaning"}) {
+            for (String stop : STOPS) {
                 steps.put(new JSONObject().put("task_type", "device_intent_step").put("cloud_step_id", stop)
                         .put("capability", stop));
             }
-            core.handOver(command("device_task_requests", id).put("device_task_requests", steps).toString());
+            handOver(core, command("device_task_requests", id).put("device_task_requests", steps));
             // The stops spare what only waits for its time.
-            JSONArray workflows = new JSONObject(core.status()).getJSONArray("workflows");
-            for (int i = 0; i < workflows.length(); i++) {
-                String other = workflows.getJSONObject(i).getString("cloud_workflow_id");
-                if (!other.startsWith("operator-halt-")) {
-                    core.handOver(command("cancel_workflow", other).toString());
-                }
+            Set<String> others = otherWorkflows(core);
+            for (String other : others) {
+                handOver(core, command("cancel_workflow", other));
             }
-        } catch (JSONException e) {
-            throw new IllegalStateException("the core's status is not JSON", e);
+            noteCancelled(others);
+        } catch (JSONException | IllegalStateException e) {
+            fail("the workflows could not be listed: " + e.getMessage());
         }
     }
 
-    /** Returns once DeviceAgent has completed both stops, and throws otherwise. */
-    void await() {
+    /** Returns once DeviceAgent has completed both stops and every workflow has ended, and throws otherwise. */
+    synchronized void await() {
         long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(DEADLINE_MS);
         try {
-            for (int stops = 0; stops < 2; stops++) {
-                String fault = outcomes.poll(deadline - System.nanoTime(), TimeUnit.NANOSECONDS);
-                if (fault == null) {
-                    throw new IllegalStateException("DeviceAgent did not confirm the stop in 15 s" + ADVICE);
-                } else if (!fault.isEmpty()) {
-                    throw new IllegalStateException(fault + ADVICE);
+            while (fault == null && !isDone()) {
+                long left = deadline - System.nanoTime();
+                if (left <= 0) {
+                    fail("DeviceAgent did not confirm the stop in 15 s");
                 }
+                TimeUnit.NANOSECONDS.timedWait(this, left);
             }
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
-            throw new IllegalStateException("the wait for the stop was interrupted" + ADVICE, e);
+            fail("the wait for the stop was interrupted");
+        }
+        if (fault != null) {
+            throw new IllegalStateException(fault + ADVICE);
         }
     }
 
     @Override
-    public void onEvent(String json) {
+    public synchronized void onEvent(String json) {
+        JSONObject event;
         try {
-            JSONObject event = new JSONObject(json);
-            String name = event.optString("eventName");
-            if (id.equals(event.optString("cloud_workflow_id")) && name.matches("COMPLETED|FAILED|CANCELLED|BLOCKED")) {
-                outcomes.offer(name.equals("COMPLETED") ? ""
-                        : event.optString("cloud_step_id") + " did not complete: " + event.optString("reason_code"));
-            }
+            event = new JSONObject(json);
         } catch (JSONException e) {
             throw new IllegalStateException("the core's event is not JSON", e);
         }
+        String name = event.optString("eventName");
+        String workflow = event.optString("cloud_workflow_id");
+        String step = event.optString("cloud_step_id");
+        if (!id.equals(workflow)) {
+            if (name.matches("WORKFLOW_(COMPLETED|FAILED|CANCELLED)")) {
+                noteEnd(workflow, event.optBoolean("stop_confirmed", true));
+            }
+        } else if (name.equals("COMPLETED")) {
+            completedStops.add(step);
+        } else if (name.matches("FAILED|CANCELLED|BLOCKED")) {
+            fail(step + " did not complete: " + event.optString("reason_code"));
+        }
+        notifyAll();
     }
 
     @Override
     public void onChange(Summary summary) {
         if (summary.state == Summary.State.FAILED || summary.state == Summary.State.UNPROVISIONED) {
-            outcomes.offer("the bridge cannot run" + (summary.problem.isEmpty() ? "" : ": " + summary.problem));
+            fail("the bridge cannot run" + (summary.problem.isEmpty() ? "" : ": " + summary.problem));
+        }
+    }
+
+    private boolean isDone() {
+        return completedStops.containsAll(STOPS) && cancelled != null && endedWorkflows.containsAll(cancelled);
+    }
+
+    private void noteEnd(String workflow, boolean hasStopped) {
+        endedWorkflows.add(workflow);
+        if (!hasStopped) {
+            fail("DeviceAgent did not confirm the stop of " + workflow);
+        }
+    }
+
+    private synchronized void noteCancelled(Set<String> workflows) {
+        cancelled = workflows;
+        notifyAll();
+    }
+
+    private synchronized void fail(String why) {
+        if (fault == null) {
+            fault = why;
+        }
+        notifyAll();
+    }
+
+    private static Set<String> otherWorkflows(Core core) throws JSONException {
+        Set<String> others = new HashSet<>();
+        JSONArray workflows = new JSONObject(core.status()).getJSONArray("workflows");
+        for (int i = 0; i < workflows.length(); i++) {
+            String other = workflows.getJSONObject(i).getString("cloud_workflow_id");
+            if (!other.startsWith(PREFIX)) {
+                others.add(other);
+            }
+        }
+        return others;
+    }
+
+    private static void handOver(Core core, JSONObject command) {
+        try {
+            core.handOver(command.toString());
+        } catch (IllegalStateException e) {
+            // A stop is carried out before its receipt, which waits for the disk.
+            Log.w(Logs.TAG, "The operator's stop has no receipt: " + e.getMessage());
         }
     }
 
