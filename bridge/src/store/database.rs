@@ -60,9 +60,8 @@ impl Database {
 
     pub fn write(&self, changes: &Changes, epoch: Epoch) -> Result<(), StoreError> {
         guarded(|| {
-            let mut transaction = self.redb()?.begin_write()?;
-            // Otherwise the start after a crash reads the whole file.
-            transaction.set_quick_repair(true);
+            // redb's quick repair would cost a second sync, and each start reads the whole file anyway.
+            let transaction = self.redb()?.begin_write()?;
             {
                 let mut records = transaction.open_table(RECORDS)?;
                 for (key, value) in changes {
