@@ -391,8 +391,12 @@ fn is_restartable(step: &Step) -> bool {
 
 /// A safety stop that has completed stands in for an earlier stop that went unconfirmed.
 pub fn confirms_earlier_stop(completed: &Capability, step: &Step) -> bool {
+    // No stop method ends the rest of a native workflow, so that is found and cancelled first.
+    let is_lost_native = !step.spec.natives().is_empty()
+        && step.live_run().is_some_and(|run| run.task.contact.state == ContactState::Lost);
     completed.safety_stop
         && step.is_stop_unconfirmed()
+        && !is_lost_native
         && step.spec.activities().any(|activity| completed.halts().any(|halted| halted == activity))
 }
 

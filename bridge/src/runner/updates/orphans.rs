@@ -55,10 +55,12 @@ impl OrphanTasks {
             .any(|(id, at)| id == request_id && now < *at + env.config.call_timeout_ms);
         if update.news.state().is_final() {
             self.note_if_ended(update);
-        } else if !is_being_cancelled && let Some(task_id) = update.ids.task_id.clone() {
-            remember(&mut self.cancelled, (request_id.clone(), now));
-            let purpose = Purpose::Cancel(update.ids.clone());
-            env.device.calls.make(cancel(task_id), purpose, Priority::Stop);
+        } else if let Some(task_id) = update.ids.task_id.clone() {
+            if !is_being_cancelled {
+                remember(&mut self.cancelled, (request_id.clone(), now));
+                let purpose = Purpose::Cancel(update.ids.clone());
+                env.device.calls.make(cancel(task_id), purpose, Priority::Stop);
+            }
             // Looking again shows whether the cancel took.
             env.device.want_task_list(now + env.config.status_poll_ms);
         }
