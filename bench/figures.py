@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -260,6 +261,38 @@ def commands(folder: Path) -> Iterator[Row]:
     scenarios = sorted(Path("tests/scenarios").rglob("*.toml"))
     yield "scenario, one file", timed("scenario", scenarios[0]), ""
     yield f"scenario, {len(scenarios)} files", timed("scenario", "tests/scenarios"), "10 s"
+
+
+def scenario_growth(folder: Path) -> Iterator[Row]:
+    """CPU time, less that of starting the command."""
+
+    def cpu_s(beat: str, beats: int) -> float:
+        rooms = itertools.cycle(("안방", "거실"))
+        blocks = (beat.format(w=f"w{number}", room=next(rooms)) for number in range(beats))
+        file = folder / "long.toml"
+        file.write_text("[[scenario.then]]\n".join(["[[scenario]]\nname = 'long'\n", *blocks]))
+        times = []
+        for _ in range(5):
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            subprocess.run([BINARY, "scenario", file], check=True, stdout=subprocess.DEVNULL)
+            times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+        return median(times)
+
+    ending = """cloud.cloud_workflow_id = '{w}'
+        upstream = ['accepted', '{w}: s STARTED', '{w}: s COMPLETED', '{w}: WORKFLOW_COMPLETED']
+    """
+    beats = {
+        "stops": """steps = [{{ id = 's', capability = 'stop_movement' }}]
+            did = ['stopMovement']""",
+        "moves": """steps = [{{ id = 's', capability = 'move', params.position = '{room}' }}]
+            wait_s = 30
+            did = ['setMoveTo', 'went']""",
+    }
+    for name, beat in beats.items():
+        start, *runs = (cpu_s(f"{ending}{beat}\n", count) for count in (1, 50, 500, 5000))
+        short, long, longest = (run - start for run in runs)
+        figure = f"{long / short:.1f}× the CPU, then {longest / long:.1f}×"
+        yield f"scenario, 50 to 500 to 5,000 {name}", figure, "12×"
 
 
 def console() -> Iterator[Row]:

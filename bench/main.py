@@ -8,9 +8,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import android
 import figures
 from figures import Row
 from floor import Floor
+
+# These install more than the bridge itself needs.
+PEERS = {"dbos", "restate"}
+ANDROID = {"jni", "library"}
 
 
 def peer(name: str, folder: Path, ours: list[float]) -> Iterator[Row]:
@@ -31,6 +36,8 @@ def main() -> None:
         "slow-flash": figures.slow_flash,
         "dbos": lambda folder: peer("dbos", folder, hand_offs),
         "restate": lambda folder: peer("restate", folder, hand_offs),
+        "jni": lambda _: android.jni(hand_offs),
+        "library": lambda _: android.library(),
         "turn": lambda folder: figures.turn(folder, floor),
         "management": figures.management,
         "footprint": figures.footprint,
@@ -40,15 +47,20 @@ def main() -> None:
         "restart": figures.restart,
         "growth": figures.growth,
         "commands": figures.commands,
+        "scenario": figures.scenario_growth,
         "console": lambda _: figures.console(),
     }
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--peers", action="store_true", help="measure Restate and DBOS too")
-    parser.add_argument("--only", nargs="+", choices=groups.keys() - {"dbos", "restate"})
+    parser.add_argument(
+        "--peers", action="store_true", help="measure Restate, DBOS and the Android parts too"
+    )
+    parser.add_argument("--only", nargs="+", choices=groups.keys() - PEERS)
     options = parser.parse_args()
-    wanted = set(options.only or groups) - {"dbos", "restate"}
+    wanted = set(options.only or groups.keys() - PEERS - (set() if options.peers else ANDROID))
     if options.peers:
-        wanted |= {"hand-off", "dbos", "restate"}
+        wanted |= PEERS
+    if wanted & (PEERS | {"jni"}):
+        wanted.add("hand-off")
 
     print("| Figure | Measured | Goal |\n|---|---|---|")
     with tempfile.TemporaryDirectory(prefix="a1-bench-") as scratch:

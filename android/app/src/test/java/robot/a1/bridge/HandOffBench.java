@@ -1,65 +1,132 @@
 package robot.a1.bridge;
 
+import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import org.json.JSONException;
 import org.json.JSONObject;
 import org.junit.Test;
 
-/** Not a test: scripts/android/bench-jni runs it, and the test runner only supplies Android's classes. */
+/**
+ * Not a test: scripts/android/bench-jni runs it, and the test runner only supplies Android's classes. As in the
+ * socket's benchmark, this thread plays the tasks, so that no simulator works while the clock runs.
+ */
 public final class HandOffBench extends OnRobot {
-    private static final int WARM_UP = 100;
-    private static final int SAMPLES = 300;
+    private static final int STEPS = 16;
+    private static final int WORKFLOWS = 10;
+    /** Enough for the JVM to compile the path, as it is on a robot. */
+    private static final int WARM_UP_WORKFLOWS = 200;
+    private static final int CANCELS = 200;
+    private static final long STEP_MS = 100;
+
+    private record Call(long arrivedAt, String args) { }
+
+    private final BlockingQueue<Call> calls = new LinkedBlockingQueue<>();
 
     @Test
     public void measure() throws Exception {
         boot();
-        AtomicLong began = new AtomicLong();
-        List<Long> handOffs = new CopyOnWriteArrayList<>();
-        agent.onEvent = event -> {
-            if (StubAgent.parse(event).optString("eventName").equals("COMPLETED")) {
-                began.set(System.nanoTime());
-            }
-            return event;
-        };
-        agent.before = (name, args) -> {
+        agent.instead = (name, args) -> {
             long now = System.nanoTime();
-            if (name.equals("submitTask") && !args.contains("\"step_1\"")) {
-                handOffs.add(now - began.get());
+            if (!name.equals("submitTask") && !name.equals("cancelTask")) {
+                return null;
             }
+            calls.add(new Call(now, args));
+            agent.calls.clear();
+            return "{\"ok\":{\"task_id\":\"" + StubAgent.parse(args).optString("request_id") + "\"}}";
         };
-        for (int i = 0; handOffs.size() < WARM_UP + SAMPLES; i++) {
-            JSONObject[] moves = new JSONObject[11];
-            for (int step = 0; step < moves.length; step++) {
-                moves[step] = Plans.move(step % 2 == 0 ? "거실" : "주방");
-            }
-            cloud.send(Plans.chain("moves-" + i, moves));
-            cloud.await("moves-" + i, "WORKFLOW_COMPLETED");
+        for (int i = 0; i < WARM_UP_WORKFLOWS; i++) {
+            play("warm-" + i, 0);
         }
-        report("step hand-off (COMPLETED given to the listener -> next submitTask at the stub)", handOffs);
-
-        List<Long> cancels = new CopyOnWriteArrayList<>();
-        agent.onEvent = event -> event;
-        agent.before = (name, args) -> {
-            if (name.equals("cancelTask")) {
-                cancels.add(System.nanoTime() - began.get());
-            }
-        };
-        for (int i = 0; cancels.size() < WARM_UP + SAMPLES; i++) {
-            robot.holdNext("setMoveTo");
-            cloud.send(Plans.chain("held-" + i, Plans.move("안방")));
-            cloud.await("held-" + i, "STARTED step_1");
-            String cancel = Plans.cancel("held-" + i);
-            began.set(System.nanoTime());
-            cloud.send(cancel);
-            cloud.await("held-" + i, "WORKFLOW_CANCELLED");
+        List<Long> handOffs = new ArrayList<>();
+        for (int i = 0; i < WORKFLOWS; i++) {
+            handOffs.addAll(play("moves-" + i, STEP_MS));
         }
-        report("cancel (sent by the cloud on loopback -> cancelTask at the stub)", cancels);
+        report("hand-off", handOffs);
+        report("cancel", cancels());
+        report("harness", withoutTheBridge());
     }
 
-    private static void report(String what, List<Long> nanos) {
-        List<Long> sorted = nanos.stream().skip(WARM_UP).sorted().toList();
-        System.out.printf("%n%s: median %.2f ms, 99th percentile %.2f ms, of %d%n", what,
-                sorted.get(sorted.size() / 2) / 1e6, sorted.get(sorted.size() * 99 / 100) / 1e6, sorted.size());
+    /** Gives each time from a COMPLETED to the next submitTask. */
+    private List<Long> play(String workflow, long stepMs) throws Exception {
+        JSONObject[] moves = new JSONObject[STEPS];
+        for (int step = 0; step < STEPS; step++) {
+            moves[step] = Plans.move("거실");
+        }
+        cloud.send(Plans.chain(workflow, moves));
+        List<Long> gaps = new ArrayList<>();
+        long completedAt = 0;
+        for (int step = 0; step < STEPS; step++) {
+            Call call = calls.take();
+            gaps.add(call.arrivedAt - completedAt);
+            push(event("STARTED", call));
+            String completed = event("COMPLETED", call);
+            Thread.sleep(stepMs);
+            completedAt = System.nanoTime();
+            push(completed);
+        }
+        cloud.await(workflow, "WORKFLOW_COMPLETED");
+        return gaps.subList(1, STEPS);
+    }
+
+    private List<Long> cancels() throws Exception {
+        List<Long> gaps = new ArrayList<>();
+        for (int i = 0; i < CANCELS; i++) {
+            cloud.send(Plans.chain("held-" + i, Plans.move("안방")));
+            Call task = calls.take();
+            push(event("STARTED", task));
+            cloud.await("held-" + i, "STARTED step_1");
+            String cancel = Plans.cancel("held-" + i);
+            long sentAt = System.nanoTime();
+            cloud.send(cancel);
+            gaps.add(calls.take().arrivedAt - sentAt);
+            push(event("CANCELLED", task));
+            cloud.await("held-" + i, "WORKFLOW_CANCELLED");
+        }
+        return gaps;
+    }
+
+    /** The same two transactions, with a listener that submits at once. */
+    private List<Long> withoutTheBridge() throws Exception {
+        TaskManagerAdapter adapter = AidlTaskManager.FACTORY.create(agent.binder);
+        adapter.register(new TaskManagerAdapter.Callbacks() {
+            @Override
+            public void onTaskEvent(String event) {
+                try {
+                    adapter.call("submitTask", event);
+                } catch (Exception e) {
+                    throw new AssertionError(e);
+                }
+            }
+
+            @Override
+            public void onContext(String context) { }
+        });
+        String completed = event("COMPLETED", new Call(0, "{\"request_id\":\"r\"}"));
+        List<Long> gaps = new ArrayList<>();
+        for (int i = 0; i < WORKFLOWS * STEPS; i++) {
+            Thread.sleep(STEP_MS);
+            long completedAt = System.nanoTime();
+            push(completed);
+            gaps.add(calls.take().arrivedAt - completedAt);
+        }
+        return gaps;
+    }
+
+    private static String event(String name, Call submission) throws JSONException {
+        String request = StubAgent.parse(submission.args).getString("request_id");
+        JSONObject result = new JSONObject().put("outcome", "arrived").put("physicalCompletionObserved", true);
+        return new JSONObject().put("eventName", name).put("task_id", request).put("request_id", request)
+                .put("result", result).toString();
+    }
+
+    private void push(String event) {
+        StubAgent.push(agent.listener, StubAgent.UID, "event", event);
+    }
+
+    /** One line for bench/android.py: the figure's name, and its samples in nanoseconds. */
+    private static void report(String name, List<Long> nanos) {
+        System.out.printf("%nsamples %s %s%n", name, nanos);
     }
 }

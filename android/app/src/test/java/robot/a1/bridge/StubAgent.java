@@ -10,6 +10,7 @@ import java.lang.reflect.Proxy;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.BiConsumer;
+import java.util.function.BinaryOperator;
 import java.util.function.UnaryOperator;
 import org.json.JSONException;
 import org.json.JSONObject;
@@ -28,6 +29,8 @@ final class StubAgent extends ITaskManager.Stub {
     volatile BiConsumer<String, String> before = (name, args) -> { };
     volatile BiConsumer<String, String> after = (name, args) -> { };
     volatile UnaryOperator<String> onEvent = UnaryOperator.identity();
+    /** Answers a call in place of the simulator, unless it gives null. */
+    volatile BinaryOperator<String> instead = (name, args) -> null;
     volatile boolean acceptsListener = true;
     volatile ITaskListener listener;
 
@@ -162,7 +165,8 @@ final class StubAgent extends ITaskManager.Stub {
     private String relay(String name, String args) {
         before.accept(name, args);
         calls.add(new String[] {name, args});
-        String answer = robot.call(name, args);
+        String scripted = instead.apply(name, args);
+        String answer = scripted == null ? robot.call(name, args) : scripted;
         after.accept(name, args);
         return answer;
     }
