@@ -101,8 +101,12 @@ fn a_seed_replays_exactly() {
 fn seeds_with_rare_races_pass() {
     for seed in [
         4_800, 5_693, 9_592, 13_067, 16_648, 17_696, 30_777, 39_402, 40_628, 44_456, 54_192,
-        60_192, 70_149, 75_304, 90_226, 126_291, 142_516, 153_969, 174_209, 203_939, 216_496,
+        60_192, 70_149, 75_304, 90_226, 126_291, 142_516, 153_969, 174_209, 175_364, 183_164,
+        203_939, 216_496,
     ] {
         assert!(search(Dialect::Assumed, seed..seed + 1, |_, _| true).1.is_empty(), "seed {seed}");
+    }
+    for seed in [18_790, 20_584, 30_346, 31_193, 38_149, 41_408] {
+        assert!(search(Dialect::Sources, seed..seed + 1, |_, _| true).1.is_empty(), "seed {seed}");
     }
 }

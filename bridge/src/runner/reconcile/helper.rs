@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::submit;
 use crate::catalog::Capability;
 use crate::contract::{Fields, Submission};
-use crate::runner::environment::{Environment, Priority, Urgency};
+use crate::runner::environment::{Environment, Priority, Purpose, Urgency};
 use crate::runner::model::{
-    Attention, Helper, HelperPhase, Intent, Reason, RequestKind, Role, StepId, Task, Timer,
+    Attention, CallId, Helper, HelperPhase, Intent, Reason, RequestKind, Role, StepId, Task, Timer,
     Workflow,
 };
 
@@ -50,11 +50,12 @@ pub fn drive(
             (None, task.sent_at.max(connected_at))
         }
         (Some(HelperPhase::Intended(intent)), Some(connected_at)) => {
-            let is_stored = env.writes.is_durable(intent.commit);
-            if is_stored && env.device.calls.has_room() {
+            let is_ready = env.writes.is_durable(intent.commit)
+                && (role != Role::Resume || look_for_stop_button(env));
+            if is_ready && env.device.calls.has_room() {
                 (Some(send(workflow, id, role, &capability, intent, env)), now)
             } else {
-                if is_stored {
+                if is_ready {
                     workflow.awaits_room_since = Some(env.device.calls.next_id());
                 }
                 (None, intent.made_at.max(connected_at))
@@ -78,6 +79,17 @@ pub fn drive(
     }
     workflow.set_timer(Timer::HelperTimeout, deadline);
     HelperProgress::Pending
+}
+
+/// True once the context is current. The button may have been pressed during the pause, and its
+/// event have been lost.
+fn look_for_stop_button(env: &mut Environment) -> bool {
+    let (device, now, any_call) = (&mut env.device, env.clock.now, CallId::default());
+    let is_current = device.has_current_context(Some(any_call), now);
+    if !is_current && !device.calls.is_asking(&Purpose::Context, any_call) {
+        device.ask_for_context(now);
+    }
+    is_current
 }
 
 /// DeviceAgent does not know it, and its call cannot still arrive. A stop does not wait for that.

@@ -212,7 +212,7 @@ pub fn lookalikes<'a>(
         let fits_id = match &task.task_id {
             Some(task_id) => *task_id == other.task_id,
             None => {
-                (step.spec.needs_body() || step.spec.run_at.is_some())
+                (!step.spec.is_read() || step.spec.run_at.is_some())
                     && task.sent_at <= other.first_seen_at
             }
         };
@@ -390,13 +390,12 @@ fn is_restartable(step: &Step) -> bool {
 }
 
 /// A safety stop that has completed stands in for an earlier stop that went unconfirmed.
-pub fn confirms_earlier_stop(completed: &Capability, step: &Step) -> bool {
-    // No stop method ends the rest of a native workflow, so that is found and cancelled first.
-    let is_lost_native = !step.spec.natives().is_empty()
-        && step.live_run().is_some_and(|run| run.task.contact.state == ContactState::Lost);
+pub fn confirms_earlier_stop(completed: &Capability, step: &Step, env: &Environment) -> bool {
+    // The first list of a connection is about to find the task, which is then cancelled.
+    let is_being_found = step.live_run().is_some() && !env.device.has_listed();
     completed.safety_stop
         && step.is_stop_unconfirmed()
-        && !is_lost_native
+        && !is_being_found
         && step.spec.activities().any(|activity| completed.halts().any(|halted| halted == activity))
 }
 

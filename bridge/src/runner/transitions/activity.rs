@@ -5,7 +5,7 @@ use crate::catalog::Capability;
 use crate::contract::StepState;
 use crate::runner::environment::Environment;
 use crate::runner::model::{
-    ExpectedStop, LeftRunning, Reason, Remains, Step, StepEvent, StepId, Task, Workflow,
+    ExpectedStop, LeftRunning, Reason, Remains, RunStatus, Step, StepEvent, StepId, Task, Workflow,
     WorkflowPhase, Workflows,
 };
 use crate::runner::rules::{evidence, stop};
@@ -62,6 +62,22 @@ pub fn end_everywhere(all: &mut Workflows, activity: &str, reason: Option<Reason
     }
 }
 
+/// A task that bears no id of the bridge's has begun this activity, in place of the one that ran.
+pub fn end_as_replaced(all: &mut Workflows, activity: &str, env: &Environment) {
+    // Without an echo, that task may be the very one that a step has lost.
+    let may_be_its_own = |step: &Step| {
+        !env.device.echoes_ids()
+            && step
+                .run()
+                .is_some_and(|run| run.task.contact.is_missing() && run.status != RunStatus::Ended)
+    };
+    for workflow in &mut all.live {
+        for id in workflow.select(|step| step.leaves_running(activity) && !may_be_its_own(step)) {
+            end(workflow, id, activity, None);
+        }
+    }
+}
+
 /// The tasks of these activities are about to be ended by the bridge.
 pub fn expect_stop(
     workflow: &mut Workflow,
@@ -102,7 +118,7 @@ pub fn note_completed(
                 Some(_) => is_in_doubt = true,
                 None => {}
             }
-            if stop::confirms_earlier_stop(completed, &workflow[id]) {
+            if stop::confirms_earlier_stop(completed, &workflow[id], env) {
                 write_off_task(workflow, id, stopped, env);
             }
         }

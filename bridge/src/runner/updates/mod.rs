@@ -223,7 +223,7 @@ impl Listener {
             }
             Deed::UnrecordedStop => {}
             Deed::Start { activity } => {
-                transitions::activity::end_everywhere(to.workflows, &activity, None)
+                transitions::activity::end_as_replaced(to.workflows, &activity, to.env)
             }
         }
     }
@@ -235,6 +235,11 @@ impl Listener {
             // The task may have just ended, which its status will tell.
             Purpose::Cancel(ids) if matches!(reply, Reply::Error { .. }) => {
                 change_contact(to.workflows, &ids, Contact::want_poll);
+                let answer = to.env.catalog.dialect().read_status(&reply);
+                if matches!(answer, StatusAnswer::NotFound) && locate(to.workflows, &ids).is_none()
+                {
+                    self.orphan_tasks.note_ended(&ids);
+                }
             }
             Purpose::Cancel(_) => {}
             Purpose::List => self.take_task_list(call, reply, to),

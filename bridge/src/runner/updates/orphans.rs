@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use crate::admission::Mode;
-use crate::contract::{CallArgs, DropReason};
+use crate::contract::{CallArgs, DropReason, TaskIds};
 use crate::dialect::TaskUpdate;
 use crate::runner::environment::{Environment, Priority, Purpose};
 use crate::runner::model::{RequestId, RequestKind, Workflows};
@@ -24,9 +24,13 @@ pub struct OrphanTasks {
 
 impl OrphanTasks {
     pub fn note_if_ended(&mut self, update: &TaskUpdate) {
-        if let Some(request_id) = &update.ids.request_id
-            && update.news.state().is_final()
-        {
+        if update.news.state().is_final() {
+            self.note_ended(&update.ids);
+        }
+    }
+
+    pub fn note_ended(&mut self, ids: &TaskIds) {
+        if let Some(request_id) = &ids.request_id {
             remember(&mut self.ended, request_id.clone());
         }
     }
@@ -54,7 +58,7 @@ impl OrphanTasks {
         let is_being_cancelled = (self.cancelled.iter())
             .any(|(id, at)| id == request_id && now < *at + env.config.call_timeout_ms);
         if update.news.state().is_final() {
-            self.note_if_ended(update);
+            self.note_ended(&update.ids);
         } else if let Some(task_id) = update.ids.task_id.clone() {
             if !is_being_cancelled {
                 remember(&mut self.cancelled, (request_id.clone(), now));

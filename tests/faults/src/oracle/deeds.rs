@@ -18,7 +18,8 @@ impl Oracle {
             Deed::CancelRequested { task } => {
                 let is_foreign = task.owner.request_id.is_none();
                 // A stop ends whatever may be a task that the bridge has lost.
-                let was_in_doubt = self.cancelled_before_any_echo.contains(&task.task_id);
+                let was_in_doubt = self.cancelled_before_any_echo.contains(&task.task_id)
+                    || ((self.has_crashed || self.has_dropped_call) && !self.hearing.echoes);
                 if is_foreign && (self.hearing.may_lose_tasks || was_in_doubt) {
                     self.tally.count("other apps' tasks cancelled in doubt");
                     return Ok(());

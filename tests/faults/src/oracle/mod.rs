@@ -149,6 +149,8 @@ pub struct Oracle {
     /// Since the bridge last started.
     pub has_had_context: bool,
     pub has_heard_echo: bool,
+    /// A withdrawn call was dropped without a reply.
+    pub has_dropped_call: bool,
     cancelled_before_any_echo: BTreeSet<String>,
     moment: u64,
     commands: BTreeMap<usize, CommandFacts>,

@@ -197,8 +197,10 @@ impl Oracle {
         if matches!(name, EventName::Started | EventName::Resumed | EventName::Paused) {
             let (seq, runs) = (event.seq, name != EventName::Paused);
             // A step that was submitted anew has another task, whose news is another fact.
+            // A scheduled step is resumed without an event, so two pauses may follow each other.
             is_echo = name != EventName::Started
                 && self.steps[&step].calls == 1
+                && (runs || self.steps[&step].step.run_in_ms.is_none())
                 && self.holds(Promise::Said { step, seq: seq - 1, runs });
             self.promise(Promise::Said { step, seq, runs });
         }

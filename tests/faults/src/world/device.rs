@@ -29,6 +29,7 @@ impl World<'_> {
     /// A withdrawn call may have left already.
     pub(super) fn withdraw(&mut self, id: CallId) {
         if self.rng.bool() {
+            self.oracle.has_dropped_call = true;
             self.agenda.retain(|_, due| !matches!(due, Due::ToRobot(_, call) if call.id == id));
         }
     }

@@ -225,7 +225,7 @@ fn a_stop_is_confirmed_only_if_nothing_can_still_run() {
     ]);
     check(of(StopMethods::Failed), [("at once", waited("move", CALL), Verdict::Unconfirmed)]);
 
-    let by = |name: &'static str| move |case: &Case| confirms_earlier_stop(case.env.catalog.capability(name).unwrap(), case.step("a"));
+    let by = |name: &'static str| move |case: &Case| confirms_earlier_stop(case.env.catalog.capability(name).unwrap(), case.step("a"), &case.env);
     check(by("stop_cleaning"), [
         ("of cleaning", one("clean").unconfirmed("a"), true),
         ("of a move", one("move").unconfirmed("a"), false),
