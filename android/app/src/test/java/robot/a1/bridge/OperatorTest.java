@@ -45,11 +45,15 @@ public final class OperatorTest extends OnRobot {
 
     @Test
     public void aHaltIsNotDoneWhileAScheduledTaskIsLeft() throws Exception {
-        boot();
+        useRobot(1, "assumed");
+        provision(settings().replace("call_timeout_ms = 60000", "call_timeout_ms = 2000"), "first-token\n");
+        startService();
+        connect(binding(0));
         cloud.send(Plans.chain("later", Plans.move("주방").put("run_at_ms", System.currentTimeMillis() + 600_000)));
         Wait.until("the scheduled task", () -> robot.count("submitted") == 1);
         robot.happen("{\"do\":\"ignore_cancels\"}");
-        assertTrue(adb("halt", null).getString("error").contains("did not confirm the stop of later"));
+        String error = adb("halt", null).getString("error");
+        assertTrue(error, error != null && error.contains("did not confirm the stop of later"));
     }
 
     @Test
