@@ -38,3 +38,20 @@ def test_a_sample_is_as_old_as_its_stamps_say(rig, cloud):
     agent.context = {**CONTEXT, "snapshot_ts": now_ms, "battery": {"percent": 80, **ages}}
     rig.connected(cloud)
     assert not cloud.expect(type="device_context")["context"]["battery"]["usable"]
+
+
+def test_an_error_in_place_of_the_context_does_not_hide_the_stop_button(rig, cloud):
+    agent = rig.agent()
+    agent.pushes_context = False
+    agent.context = {**CONTEXT, "task_manager": {"last_user_stop_ms": 0}}
+    rig.connected(cloud)
+    cloud.command(plan("wf", move("안방")))
+    agent.expect_move()
+    cloud.command({"type": "pause_workflow", "request_id": "p", "cloud_workflow_id": "wf"})
+    cloud.expect(eventName="PAUSED")
+    time.sleep(0.1)
+    agent.context_errors = 2
+    agent.context = {**CONTEXT, "task_manager": {"last_user_stop_ms": int(time.time() * 1000)}}
+    cloud.command({"type": "resume_workflow", "request_id": "r", "cloud_workflow_id": "wf"})
+    cloud.expect(eventName="WORKFLOW_CANCELLED", reason_code="CANCELLED_ON_DEVICE")
+    assert (agent.submissions, agent.context_errors) == (1, 0)

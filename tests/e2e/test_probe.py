@@ -117,6 +117,9 @@ def test_a_disabled_move_is_not_tried(rig, cloud):
     code, report = probe(rig.bridge(cloud, policy_disabled=["move"]))
     assert (code, robot.journal("departed")) == (1, [])
     assert "policy.disabled" in report["cut_short"]
+    code, said = probe(rig.bridge(cloud, policy_disabled=["mvoe"]))
+    assert (code, robot.journal("departed")) == (1, [])
+    assert "policy.disabled" in said
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "button"])

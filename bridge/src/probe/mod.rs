@@ -33,7 +33,7 @@ use crate::settings::{Endpoint, Settings, SettingsError};
 /// Why no probe was made.
 #[derive(Debug, thiserror::Error)]
 pub enum ProbeError {
-    /// The site catalog is wrong.
+    /// The site catalog or the policy is wrong.
     #[error(transparent)]
     Settings(#[from] SettingsError),
     /// The TaskManager is not there.
@@ -60,7 +60,7 @@ async fn probe_alone(
     trial: Option<Trial>,
     interrupt: impl Future<Output = ()>,
 ) -> Result<ProbeReport, ProbeError> {
-    let catalog = settings.load_catalog()?;
+    let catalog = settings.catalog_for_policy()?;
     let mut device = DeviceLink::dial(settings.device.clone(), catalog.clone())
         .await
         .map_err(|error| ProbeError::Unreachable(settings.device.endpoint.clone(), error))?;

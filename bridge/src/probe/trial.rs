@@ -287,8 +287,9 @@ impl Script<'_> {
 
     fn capability(&self, name: &str) -> Result<Arc<Capability>, String> {
         let found = self.port.catalog.resolve(name, &Fields::new());
-        let allowed = found.and_then(|found| self.rights.check(found).map(|()| found));
-        allowed.cloned().map_err(|rejection| rejection.detail.to_string())
+        let found = found.map_err(|rejection| rejection.detail.to_string())?;
+        let is_allowed = self.rights.allow(found);
+        is_allowed.then(|| found.clone()).ok_or_else(|| format!("{name} is in policy.disabled"))
     }
 
     async fn submit(

@@ -266,6 +266,11 @@ impl Settings {
     pub(crate) fn verified_catalog(&self) -> Result<Arc<Catalog>, SettingsError> {
         let checked = self.check().and_then(|()| credentials::verify_credentials(&self.cloud));
         checked.map_err(|error| self.locate(error))?;
+        self.catalog_for_policy()
+    }
+
+    /// The catalog, if it knows every name in `policy.disabled`.
+    pub(crate) fn catalog_for_policy(&self) -> Result<Arc<Catalog>, SettingsError> {
         let catalog = self.load_catalog()?;
         check_disabled(&self.policy.disabled, &catalog)
             .map_err(|cause| self.locate(SettingsError::new("policy.disabled", cause)))?;

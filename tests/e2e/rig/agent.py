@@ -30,6 +30,9 @@ class Agent:
         # What a task that completes at once gives as its result.
         self.result: Json = {}
         self.context: Json = CONTEXT
+        self.pushes_context = True
+        # That many calls of getPlanningContext get an error.
+        self.context_errors = 0
         self._states: dict[str, str] = {}
         self._writing = threading.Lock()
         self._listener = listen(home)
@@ -61,7 +64,8 @@ class Agent:
             while True:
                 self._peer, _ = self._listener.accept()
                 with self._peer, self._peer.makefile("rb") as calls, suppress(OSError):
-                    self.send({"context": self.context})
+                    if self.pushes_context:
+                        self.send({"context": self.context})
                     for line in calls:
                         self._answer(json.loads(line))
 
@@ -79,6 +83,9 @@ class Agent:
                 self.report(named[0], "CANCELLED")
             case "getTaskStatus" if named:
                 self.send(ok(call, self._described(named[0])))
+            case "getPlanningContext" if self.context_errors:
+                self.context_errors -= 1
+                self.send({"id": call["id"], "error": {"reason_code": "INTERNAL"}})
             case name if name in answers:
                 self.send(ok(call, answers[name]))
             case _:

@@ -146,6 +146,12 @@ impl Calls {
         self.awaited.remove(&id).or_else(|| self.late.remove(&id)).map(|call| call.purpose)
     }
 
+    /// Treats a call that was answered with an error as unanswered, until it times out at `deadline`.
+    pub fn await_again(&mut self, id: CallId, purpose: Purpose, deadline: BootMs) {
+        let priority = Priority::Ordinary;
+        self.awaited.insert(id, Sent { purpose, priority, deadline, was_withdrawn: false });
+    }
+
     pub fn take_timed_out(&mut self, now: BootMs) -> Option<(CallId, Purpose)> {
         let (id, call) = self.awaited.extract_if(.., |_, call| call.deadline <= now).next()?;
         let purpose = call.purpose.clone();

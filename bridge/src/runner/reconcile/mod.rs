@@ -59,6 +59,7 @@ fn look_at(all: &mut Workflows, at: usize, env: &mut Environment) {
     let workflow = &mut all.live[at];
     // Deadlines come first: after a long suspend, a late answer must not set the robot going.
     watch_pause_and_hold(workflow, env);
+    stop::back_up_plans_stops(workflow, env);
     stop::cancel_queued_tasks(workflow, env);
     for id in workflow.select(follow::has_something_to_follow) {
         follow::follow(workflow, id, env);

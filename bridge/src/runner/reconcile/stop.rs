@@ -27,6 +27,22 @@ pub fn cancel_tasks_behind_plans_stop(workflow: &mut Workflow, env: &mut Environ
     cancel_queued_tasks(workflow, env);
 }
 
+/// A plan's stop that fails or hangs must not leave the robot going while the cloud decides.
+pub fn back_up_plans_stops(workflow: &mut Workflow, env: &Environment) {
+    let now = env.clock.now;
+    for stop in workflow.select(|step| stop::plans_stop_given_up_at(step, env).is_some()) {
+        if let Some(at) = stop::plans_stop_given_up_at(&workflow[stop], env).filter(|at| now < *at)
+        {
+            workflow.set_timer(Timer::StopMethod, at);
+            continue;
+        }
+        for id in workflow.select(|step| stop::is_left_by_plans_stop(&workflow[stop], step)) {
+            let then = AfterStop::Cancel(Reason::StoppedByPlan);
+            transitions::step::request_stop(workflow, id, then, now);
+        }
+    }
+}
+
 pub fn drive(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
     workflow.ask_attention(Attention::OnAnyChange);
     withdraw_unsent(workflow, id, env);
@@ -38,6 +54,9 @@ pub fn drive(workflow: &mut Workflow, id: StepId, env: &mut Environment) {
     let step = &workflow[id];
     let Some(stop) = step.stop() else { return };
     match stop::verdict(step, stop, methods, env) {
+        Verdict::Confirmed if let Some(until) = stop::stop_method_awaited_until(stop, env) => {
+            workflow.set_timer(Timer::HelperTimeout, until);
+        }
         Verdict::Confirmed => finish(workflow, id, true, env),
         _ if step.is_stop_unconfirmed() => {}
         Verdict::Unconfirmed => finish(workflow, id, false, env),

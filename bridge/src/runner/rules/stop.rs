@@ -303,10 +303,47 @@ pub fn came_too_early(stop_method: &Helper, step: &Step, env: &Environment) -> b
     runs_again || step.live_run().and_then(|run| run.started_at).is_some_and(|at| task.sent_at < at)
 }
 
-/// When a stop method that has failed is sent again. Each wait is twice the one before it.
+/// When a stop method that has failed, or hangs, is sent again. Each wait is twice the one before it.
 pub fn retry_at(stop_method: &Helper, stop: &Stop, env: &Environment) -> Option<BootMs> {
-    let HelperPhase::Failed { task, .. } = &stop_method.phase else { return None };
-    Some(task.sent_at + task.sent_at.since(stop.since).max(env.config.call_timeout_ms))
+    let (task, least_ms) = match &stop_method.phase {
+        HelperPhase::Failed { task, .. } => (task, env.config.call_timeout_ms),
+        HelperPhase::Sent(task) => (task, 2 * env.config.call_timeout_ms),
+        HelperPhase::Intended(_) | HelperPhase::Completed { .. } => return None,
+    };
+    Some(task.sent_at + task.sent_at.since(stop.since).max(least_ms))
+}
+
+/// Until when a stop method is still awaited, though its task has stopped. It would end the next
+/// step's motion.
+pub fn stop_method_awaited_until(stop: &Stop, env: &Environment) -> Option<BootMs> {
+    let live = stop.helpers.iter().filter(|method| method.is_live()).filter_map(Helper::open_task);
+    let until = live.map(|task| task.sent_at + env.config.call_timeout_ms).max()?;
+    (env.clock.now < until).then_some(until)
+}
+
+/// When the bridge stops relying on a plan's safety stop, and stops its tasks and activities itself.
+pub fn plans_stop_given_up_at(step: &Step, env: &Environment) -> Option<BootMs> {
+    if !step.spec.is_safety_stop() || step.spec.is_immediate_stop() || step.is_retired {
+        return None;
+    }
+    let submitted_at = step.history.submitted_at?;
+    match &step.phase {
+        // The robot may need time to brake.
+        StepPhase::OnDevice(_) => Some(submitted_at + 2 * env.config.call_timeout_ms),
+        StepPhase::Done { outcome: StepOutcome::Failed(_), .. } => Some(submitted_at),
+        _ => None,
+    }
+}
+
+/// Whether `step` has something going that the plan's stop was to end.
+pub fn is_left_by_plans_stop(stop: &Step, step: &Step) -> bool {
+    let is_expected = step.run().is_some_and(|run| run.expected_stop == Some(ExpectedStop::ByStep));
+    let halts_it = |activity: &String| stop.spec.halts().any(|halted| halted == activity);
+    let mut ended = stop.spec.capabilities().filter_map(|capability| capability.stops.as_ref());
+    let was_sent_first = step.history.submitted_at <= stop.history.submitted_at;
+    step.stop().is_none()
+        && ((is_expected && step.spec.activities().any(halts_it))
+            || (was_sent_first && ended.any(|activity| step.leaves_running(activity))))
 }
 
 /// A plan's stop ends only what runs, so a task that waits in a queue would set off just after it.

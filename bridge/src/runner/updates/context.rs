@@ -7,7 +7,7 @@ use super::button::{self, ButtonReading};
 use super::{Audience, outlived};
 use crate::context::{Context, SignalState};
 use crate::dialect::Reply;
-use crate::runner::environment::{Environment, Urgency};
+use crate::runner::environment::{Environment, Purpose, Urgency};
 use crate::runner::model::{CallId, Claim, LeftRunning, Reason, Workflows};
 use crate::runner::rules::evidence;
 use crate::runner::transitions;
@@ -15,6 +15,7 @@ use crate::time::BootMs;
 
 /// How often the context is asked for while a task has the body.
 const WHILE_MOVING_MS: u64 = 5_000;
+const AFTER_ERROR_MS: u64 = 500;
 
 /// What earlier contexts said. It is stored, so that a restart takes nothing old for news.
 #[derive(Serialize, Deserialize)]
@@ -31,7 +32,17 @@ impl ContextWatch {
         if let Some(raw) = to.env.catalog.dialect().context_in(&reply) {
             return self.take(raw, Some(call), to);
         }
-        if matches!(reply, Reply::Lost) && to.env.device.has_given_context() {
+        let device = &mut to.env.device;
+        let is_passing_error = matches!(reply, Reply::Error { .. })
+            && !reply.has_code("UNSUPPORTED")
+            && device.has_given_context()
+            && !device.pushes_context();
+        if is_passing_error {
+            // It says no more than silence does. The wait keeps the next call from following at once.
+            let asks_again_at = to.env.clock.now + AFTER_ERROR_MS;
+            return device.calls.await_again(call, Purpose::Context, asks_again_at);
+        }
+        if matches!(reply, Reply::Lost) && device.has_given_context() {
             // It may have told of the stop button, so whatever waits for it asks again.
             to.env.device.distrust_context();
             if !to.env.device.is_ready() {
