@@ -25,7 +25,9 @@ fn each_scenario_is_a_test_case_with_its_verdict() {
     let folder = tempfile::tempdir().unwrap();
     let fails = format!("{PASSES}{PASSES}did = ['one']\n[[scenario.then]]\ndid = ['two']");
     let left_out = PASSES.replace("name", "needs = ['echo']\nname");
-    for (name, text) in [("a", "wait ="), ("b", &fails), ("c", &left_out), ("d", PASSES)] {
+    // The report's times are in milliseconds, so one scenario has to take longer than that.
+    let long = PASSES.to_owned() + &"[[scenario.then]]\nwait_s = 1\n".repeat(10_000);
+    for (name, text) in [("a", "wait ="), ("b", &fails), ("c", &left_out), ("d", &long)] {
         fs::write(folder.path().join(format!("{name}.toml")), text).unwrap();
     }
     let (error, report) = run_in(folder.path(), &["--dialect", "sources"]);
