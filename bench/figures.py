@@ -285,6 +285,7 @@ def scenario_growth(folder: Path) -> Iterator[Row]:
         "stops": """steps = [{{ id = 's', capability = 'stop_movement' }}]
             did = ['stopMovement']""",
         "moves": """steps = [{{ id = 's', capability = 'move', params.position = '{room}' }}]
+            robot = [{{ do = 'set_battery', percent = 90 }}]
             wait_s = 30
             did = ['setMoveTo', 'went']""",
     }
